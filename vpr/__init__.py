@@ -1,0 +1,33 @@
+"""Visual place recognition and loop closure for robots."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vpr.config import Settings as Settings
+    from vpr.config import load_settings as load_settings
+    from vpr.encoding.encoder import Encoder as Encoder
+    from vpr.errors import VprError as VprError
+    from vpr.frame import Camera as Camera
+    from vpr.frame import Frame as Frame
+    from vpr.geometry import GpsFix as GpsFix
+    from vpr.loops.detector import LoopDetector as LoopDetector
+
+# Imported on first use, so that `vpr --help` does not wait for numba and OpenCV.
+_EXPORTS = {
+    "Camera": "vpr.frame",
+    "Encoder": "vpr.encoding.encoder",
+    "Frame": "vpr.frame",
+    "GpsFix": "vpr.geometry",
+    "LoopDetector": "vpr.loops.detector",
+    "Settings": "vpr.config",
+    "VprError": "vpr.errors",
+    "load_settings": "vpr.config",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'vpr' has no attribute {name!r}")
+    return getattr(import_module(_EXPORTS[name]), name)

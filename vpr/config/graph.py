@@ -1,0 +1,7 @@
+"""How the pose graph is weighted and optimised."""
+
+from vpr.config.section import Section
+
+
+class GraphSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""How a recording is read."""
+
+from vpr.config.section import Section
+
+
+class SourceSettings(Section):
+    pass

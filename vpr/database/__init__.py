@@ -1,0 +1,1 @@
+"""The rolling geotagged places."""

@@ -1,0 +1,1 @@
+"""A rendered world to drive through."""

@@ -1,0 +1,1 @@
+"""From local features to a vector; training; the model file."""

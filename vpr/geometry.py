@@ -1,0 +1,92 @@
+"""Poses and geodesy. A pose is a 4x4 float64 matrix that takes points from the child to the parent frame."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vpr.errors import VprError
+
+_EQUATORIAL_RADIUS = 6378137.0  # WGS 84
+_ECCENTRICITY_SQUARED = 6.69437999014e-3
+
+
+def as_pose(value: ArrayLike) -> np.ndarray:
+    """Accept a 4x4 or 3x4 matrix, `x y z qx qy qz qw`, or a position `x y z`."""
+    numbers = np.asarray(value, np.float64)
+    if not np.isfinite(numbers).all():
+        raise VprError("the pose holds NaN or infinity; pass None when there is no pose")
+    pose = np.eye(4)
+    if numbers.shape in ((4, 4), (3, 4)):
+        pose[:3] = numbers[:3]
+    elif numbers.shape == (3,):
+        pose[:3, 3] = numbers
+    elif numbers.shape == (7,):
+        pose[:3, :3], pose[:3, 3] = _rotation_matrix(numbers[3:]), numbers[:3]
+    else:
+        raise VprError(f"a pose is a 4x4 matrix, x y z qx qy qz qw, or x y z; got shape {numbers.shape}")
+    return pose
+
+
+def _rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
+    # Not scipy's Rotation: importing it takes a fifth of the time allowed for the first result.
+    length = np.linalg.norm(quaternion)
+    if length < 1e-6:
+        raise VprError("the pose's quaternion is zero; no rotation is qx qy qz qw = 0 0 0 1")
+    x, y, z, w = quaternion / length
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    return np.eye(3) + 2 * w * cross + 2 * cross @ cross
+
+
+def pose_vector(pose: np.ndarray) -> np.ndarray:
+    """Return `x y z qx qy qz qw`, with qw >= 0, for one pose or a stack of them."""
+    from scipy.spatial.transform import Rotation
+
+    quaternion = Rotation.from_matrix(pose[..., :3, :3]).as_quat(canonical=True)
+    return np.concatenate([pose[..., :3, 3], quaternion], axis=-1)
+
+
+def invert(pose: np.ndarray) -> np.ndarray:
+    inverse = np.eye(4)
+    inverse[:3, :3] = pose[:3, :3].T
+    inverse[:3, 3] = -pose[:3, :3].T @ pose[:3, 3]
+    return inverse
+
+
+def rotation_angle(pose: np.ndarray) -> float:
+    """How far a pose or rotation matrix turns, in radians."""
+    return math.acos(min(1.0, max(-1.0, (np.trace(pose[:3, :3]) - 1) / 2)))
+
+
+@dataclass(frozen=True, slots=True)
+class GpsFix:
+    """A WGS 84 position in degrees and metres. NaN marks an unknown altitude or standard deviation."""
+
+    latitude: float
+    longitude: float
+    altitude: float = math.nan
+    sigma: float = math.nan
+    vertical_sigma: float = math.nan
+
+    def __post_init__(self) -> None:
+        if not (abs(self.latitude) <= 90 and abs(self.longitude) <= 360):
+            raise VprError(
+                f"latitude {self.latitude}, longitude {self.longitude} is no position in degrees; "
+                "pass None when there is no fix"
+            )
+
+
+def earth_centred(latitude: ArrayLike, longitude: ArrayLike) -> np.ndarray:
+    """Cartesian metres of points on the ellipsoid: distances hold across UTM zones and the date line."""
+    north, east = np.radians(latitude), np.radians(longitude)
+    radius = _EQUATORIAL_RADIUS / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(north) ** 2)
+    ring = radius * np.cos(north)
+    height = radius * (1 - _ECCENTRICITY_SQUARED) * np.sin(north)
+    return np.stack([ring * np.cos(east), ring * np.sin(east), height], axis=-1)
+
+
+def ground_distance(first: GpsFix, second: GpsFix) -> float:
+    """Metres between two fixes in a straight line, ignoring altitude."""
+    points = earth_centred([first.latitude, second.latitude], [first.longitude, second.longitude])
+    return float(np.linalg.norm(points[0] - points[1]))

@@ -1,0 +1,1 @@
+"""Deciding which earlier place, if any, a frame revisits."""

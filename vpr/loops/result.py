@@ -1,0 +1,48 @@
+"""What the detector says about a frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vpr.database.place import Place
+from vpr.frame import FrameId
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Constraint:
+    """The query camera's pose in the matched camera's optical frame."""
+
+    pose: np.ndarray  # 4x4. Without scale, the translation is a unit direction, or zero if there is none.
+    has_scale: bool
+    inliers: int
+    information: np.ndarray | None  # 6x6, translation (m) then rotation (rad), perturbed on the right.
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Candidate:
+    place: Place
+    score: float  # From 0 to 1; see docs/loops.md.
+    similarity: float  # The cosine of the two vectors.
+    agreement: float = 0.0  # How well the landmarks of this one pair of images line up, from 0 to 1.
+    constraint: Constraint | None = None
+
+    @property
+    def match_id(self) -> FrameId:
+        return self.place.id
+
+    @property
+    def match_stamp(self) -> float | None:
+        return self.place.stamp
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Result:
+    id: FrameId
+    stamp: float | None
+    gate: str  # "loop", or the name of the check that the frame failed.
+    reason: str  # The gate, with its value and limit.
+    loop: Candidate | None = None
+    candidates: tuple[Candidate, ...] = ()  # Those above the threshold, best first.
+    best: Candidate | None = None  # The best that passed every check but the threshold.
+    place: Place | None = None  # This frame, if it became a place.
+    vector: np.ndarray | None = None  # This frame's descriptor, unless it was skipped before encoding.

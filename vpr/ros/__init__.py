@@ -1,0 +1,1 @@
+"""Live ROS 1 and ROS 2 nodes."""
