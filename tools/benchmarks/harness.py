@@ -1,0 +1,60 @@
+"""What the benchmarks share: real frames, a clock and the peer's cost."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    value: float
+    unit: str
+    remark: str = ""  # The ratio to a peer, or the target.
+
+
+def frames(folder: Path, size: tuple[int, int] = (640, 480), step: int = 1) -> list[np.ndarray]:
+    """A folder's photographs in grey, at `size` = (width, height)."""
+    images = (cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted(folder.glob("*.jpg"))[::step])
+    return [cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in images]
+
+
+def milliseconds(work: Callable[[Any], object], items: Iterable[Any]) -> np.ndarray:
+    """The wall time of `work` on each item."""
+    times = []
+    for item in items:
+        start = time.perf_counter()
+        work(item)
+        times.append(time.perf_counter() - start)
+    return 1000 * np.array(times)
+
+
+def mean_milliseconds(work: Callable[[Any], object], items: Sequence[Any], rounds: int = 3) -> float:
+    """The mean over the items in the best round, so that compiling and other processes do not count."""
+    return min(float(milliseconds(work, items).mean()) for _ in range(rounds))
+
+
+def one_orb(images: Sequence[np.ndarray]) -> float:
+    """Milliseconds to extract 1,000 ORB features: a lower bound on what DBoW2 spends on a frame."""
+    orb = cv2.ORB_create(1000)
+    return mean_milliseconds(lambda image: orb.detectAndCompute(image, None), images)
+
+
+def in_orbs(name: str, cost: float, orb: float) -> Row:
+    return Row(name, cost, "ms", f"{cost / orb:.2f} ORB")
+
+
+def command_seconds(*arguments: object, **environment: str) -> float:
+    """The wall time of one `vpr` command, start-up included."""
+    command = [sys.executable, "-m", "vpr", *map(str, arguments)]
+    start = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+    return time.perf_counter() - start
