@@ -1,0 +1,104 @@
+"""The results folder and the plain files in it."""
+
+import csv
+import json
+import math
+import os
+import time
+from collections.abc import Collection, Iterable, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vpr.config import Settings, dump_settings
+from vpr.errors import VprError
+
+LEDGER = ".vpr-results"  # Lists the files in a folder that are ours to replace.
+COMMON_FILES = ("config.yaml", "summary.json", "report.html")
+
+
+def prepare_output(
+    out: Path | None, command: str, files: Collection[str] = COMMON_FILES, inputs: Iterable[Path | None] = ()
+) -> Path:
+    """Make a folder ready for `files`. Earlier results of those names go; any other file is left alone."""
+    folder = out or _fresh_folder(command)
+    if folder.exists() and not folder.is_dir():
+        raise VprError(f"{folder} is a file; give --out a folder")
+    ledger = folder / LEDGER
+    ours = set(ledger.read_text("utf-8", "replace").splitlines()) if ledger.is_file() else set()
+    needed = {path.resolve() for path in inputs if path is not None}
+    for path in (folder / name for name in files):
+        if path.resolve() in needed:
+            raise VprError(f"{path} is an input and would be overwritten; give --out another folder")
+        if os.path.lexists(path) and path.name not in ours:
+            raise VprError(f"{path} was not written by vpr; move it, or give --out another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (*files, LEDGER):
+        (folder / name).unlink(missing_ok=True)
+    ledger.write_text("".join(f"{name}\n" for name in sorted(ours.union(files))), "utf-8")
+    return folder
+
+
+def _fresh_folder(command: str) -> Path:
+    stem = f"{command}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for attempt in count(1):
+        folder = Path("results", stem if attempt == 1 else f"{stem}-{attempt}")
+        if not folder.exists():
+            break
+    return folder
+
+
+class CsvWriter:
+    """Writes rows as they come. None and NaN are empty cells, and no text can become a formula."""
+
+    def __init__(self, path: Path, columns: Sequence[str]) -> None:
+        self._file = path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
+        self._writer = csv.writer(self._file)
+        self._writer.writerow(columns)
+
+    def write(self, row: Iterable[object]) -> None:
+        self._writer.writerow(map(_cell, row))
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> "CsvWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str | Path):
+        text = str(value)
+        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    if isinstance(value, float | np.floating):
+        return str(value) if math.isfinite(value) else ""
+    return value
+
+
+def write_json(path: Path, content: object, indent: int | None = 2) -> None:
+    """Strict JSON: numpy values become plain ones, and NaN becomes null."""
+    path.write_text(json.dumps(_plain(content), indent=indent) + "\n", "utf-8")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value
+
+
+def write_config(folder: Path, settings: Settings) -> None:
+    (folder / "config.yaml").write_text(dump_settings(settings), "utf-8")
