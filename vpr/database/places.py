@@ -1,0 +1,296 @@
+"""The database of places: bounded, searchable and, given a path, saved as it grows."""
+
+import atexit
+import json
+from collections import OrderedDict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import count as count_from
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vpr.config.database import DatabaseSettings
+from vpr.database import mapfile
+from vpr.database.catalogue import Catalogue
+from vpr.database.index import VectorIndex
+from vpr.database.place import Place
+from vpr.database.store import Store
+from vpr.database.vectors import SUM_UNIT, in_sum_units, pack, unpack
+from vpr.encoding.description import Description
+from vpr.errors import VprError
+from vpr.features.landmarks import Landmarks
+from vpr.geometry import GpsFix
+
+if TYPE_CHECKING:
+    from vpr.encoding.encoder import Encoder
+
+_CACHED_PLACES = 20_000
+_LANDMARKS = "landmarks"
+
+
+class PlaceDatabase:
+    """Any thread may call any method. Without a path, the places last until it is closed."""
+
+    def __init__(
+        self,
+        settings: DatabaseSettings,
+        encoder: "Encoder",
+        path: Path | str | None = None,
+        *,
+        read_only: bool = False,
+    ) -> None:
+        if read_only and path is None:
+            raise VprError("read-only mode localises in a saved map; give the map file")
+        self.settings, self.encoder, self.read_only = settings, encoder, read_only
+        self.path = None if path is None else Path(path)
+        self.evicted = 0  # Since it was opened.
+        self._store = Store(encoder, self.path, read_only)
+        self._lock = self._store.lock
+        self._cache: OrderedDict[int, Place] = OrderedDict()
+        try:
+            with mapfile.explained(self.path), self._lock, self._store.reader as reader:
+                reader.execute("BEGIN")  # One moment's view, even of a map that is being written.
+                self._load()
+        except BaseException:
+            self._store.close()
+            raise
+        if self.path:
+            atexit.register(self.close)
+
+    def _load(self) -> None:
+        store = self._store
+        self._names = [
+            json.loads(name) for (name,) in store.read("SELECT name FROM recordings ORDER BY number")
+        ]
+        self._numbers = {name: number for number, name in enumerate(self._names)}
+        self._catalogue = Catalogue(
+            store.reader.execute(
+                "SELECT key, recording, novelty, latitude, longitude FROM places ORDER BY key"
+            )
+        )
+        self._next_key = store.meta("next_key") or 0
+        self._sum = np.frombuffer(store.meta("sum") or bytes(8 * self.encoder.dimension), np.int64)
+        self._index = VectorIndex(self.settings, self.encoder, store, store.meta("tiles") or 1)
+
+    def __enter__(self) -> "PlaceDatabase":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return len(self._catalogue)
+
+    def __iter__(self) -> Iterator[Place]:
+        with self._lock:
+            return self._places(map(int, self._catalogue.keys()))
+
+    def _places(self, keys: Iterable[int]) -> Iterator[Place]:
+        return (place for place in map(self.get, keys) if place is not None)
+
+    @property
+    def recordings(self) -> list[str]:
+        return self._names.copy()
+
+    def begin_recording(self, name: str | None = None) -> str:
+        """Return the name in use: a fresh one for None. A name that the map holds resumes that recording."""
+        with self._lock:
+            if name is None:
+                names = (f"recording-{number}" for number in count_from(len(self._names) + 1))
+                name = next(fresh for fresh in names if fresh not in self._numbers)
+            if name not in self._numbers:
+                self._store.write(
+                    "INSERT INTO recordings VALUES (?, ?)", (len(self._names), json.dumps(name))
+                )
+                self._numbers[name] = len(self._names)
+                self._names.append(name)
+            return name
+
+    def add(
+        self,
+        place: Place,
+        description: Description,
+        attachments: Mapping[str, bytes] = {},
+        duplicate_of: int | None = None,
+    ) -> Place:
+        """Return the place with its key. `duplicate_of` is the key of the place it closed a loop with."""
+        packed = pack(self._checked(description.vectors, 2))
+        blobs = {str(name): bytes(data) for name, data in attachments.items()}
+        if description.landmarks is not None:
+            blobs[_LANDMARKS] = description.landmarks.to_bytes()
+        self._store.keep_up()
+        with self._lock:
+            novelty = 0.0
+            if (last := self.last(place.recording)) is not None:
+                # Ground that the map has seen before is not new, so a revisit is evicted before the visit.
+                is_new = duplicate_of is None or duplicate_of not in self._catalogue
+                step = float(place.progress - last.progress)
+                novelty = self._catalogue.novelty(last.key) + (step if is_new and 0 < step < np.inf else 0.0)
+            return self._insert(place, novelty, packed, blobs)
+
+    def absorb(self, other: "PlaceDatabase", names: Mapping[str, str]) -> Iterator[Place]:
+        """Copy in another map's places, yielding each; `names` maps its recordings to new ones here."""
+        for place in other:
+            with other._lock:
+                novelty, packed = other._catalogue.novelty(place.key), other._index.packed([place.key])[0]
+                blobs = dict(other._store.read("SELECT name, data FROM attachments WHERE key = ?", place.key))
+            self._store.keep_up()
+            with self._lock:
+                copy = self._insert(replace(place, recording=names[place.recording]), novelty, packed, blobs)
+            yield copy
+
+    def _insert(self, place: Place, novelty: float, packed: np.ndarray, blobs: Mapping[str, bytes]) -> Place:
+        key, store = self._next_key, self._store
+        if packed.shape != self._index.shape:
+            if key:
+                raise VprError(f"this map has {self._index.shape[0]} vectors a place, not {len(packed)}")
+            self._index = VectorIndex(self.settings, self.encoder, store, len(packed))
+            store.set_meta("tiles", len(packed))
+        recording = self._numbers[self.begin_recording(place.recording)]
+        place = replace(place, key=key, pose=None if place.pose is None else np.array(place.pose, np.float64))
+        store.write(mapfile.INSERT_PLACE, mapfile.place_row(place, recording, novelty), ("places", key))
+        for name, data in blobs.items():
+            store.write("INSERT INTO attachments VALUES (?, ?, ?)", (key, name, data), (key, name))
+        self._next_key += 1
+        store.set_meta("next_key", self._next_key)
+        self._index.add(key, packed)
+        self._catalogue.append(key, recording, novelty, place.gps)
+        self._remember(place)
+        self._set_sum(self._sum + in_sum_units(packed[0]))
+        # One for one: a map that is opened with a smaller capacity than it holds stays as large as it is.
+        if len(self) > self.settings.capacity:
+            self._remove(self._catalogue.most_redundant())
+            self.evicted += 1
+        return place
+
+    def remove(self, key: int) -> None:
+        self._store.keep_up()
+        with self._lock:
+            if key in self._catalogue:
+                self._remove(int(key))
+
+    def _remove(self, key: int) -> None:
+        self._set_sum(self._sum - in_sum_units(self._index.packed([key])[0, 0]))
+        self._index.remove(key)
+        self._catalogue.remove(key)
+        self._cache.pop(key, None)
+        self._store.write("DELETE FROM places WHERE key = ?", (key,))
+
+    def _set_sum(self, total: np.ndarray) -> None:
+        self._sum = total
+        self._store.set_meta("sum", total.data)
+
+    def _remember(self, place: Place) -> Place:
+        self._cache[place.key] = place
+        if len(self._cache) > _CACHED_PLACES:
+            self._cache.popitem(last=False)
+        return place
+
+    def get(self, key: int) -> Place | None:
+        key = int(key)
+        with self._lock:
+            if key in self._cache:
+                self._cache.move_to_end(key)
+                return self._cache[key]
+            if key not in self._catalogue:
+                return None
+            row = self._store.row("places", key)
+            return None if row is None else self._remember(mapfile.row_place(row, self._names))
+
+    def last(self, recording: str) -> Place | None:
+        with self._lock:
+            key = self._catalogue.last(self._numbers.get(recording, -1))
+            return None if key is None else self.get(key)
+
+    def neighbours(self, key: int, before: int, after: int) -> list[Place]:
+        """The surviving places around one in its recording, in order, itself included."""
+        with self._lock:
+            return list(self._places(self._catalogue.around(key, before, after)))
+
+    def newest(self, recording: str) -> Iterator[Place]:
+        """A recording's places, newest first, read as they are asked for."""
+        with self._lock:
+            last = self._catalogue.last(self._numbers.get(recording, -1))
+        keys = [] if last is None else [last]
+        while keys:
+            yield from self._places(reversed(keys))
+            with self._lock:
+                keys = self._catalogue.around(keys[0], 32, 0)[:-1]
+
+    def near(self, gps: GpsFix, radius: float) -> np.ndarray:
+        """The keys of the places within `radius` metres, nearest first."""
+        with self._lock:
+            return self._catalogue.near(gps, radius)
+
+    def _checked(self, vectors: np.ndarray, axes: int) -> np.ndarray:
+        vectors = np.ascontiguousarray(vectors, np.float32)
+        if vectors.ndim != axes or vectors.shape[-1] != self.encoder.dimension:
+            raise VprError(
+                f"this map's vectors have {self.encoder.dimension} numbers; got shape {vectors.shape}"
+            )
+        if not np.isfinite(vectors).all():
+            raise VprError("the vector holds NaN or infinity; check the encoder")
+        return vectors
+
+    def search(
+        self,
+        vector: np.ndarray,
+        count: int,
+        *,
+        hidden: Collection[int] = (),
+        among: Collection[int] | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The keys and similarities of the best `count` places that are `among` and not `hidden`."""
+        with self._lock:
+            keys, scores = self._index.search(self._checked(vector, 1), max(count, 0), hidden, among)
+            if self.read_only:  # Another process may have evicted them since the map was opened.
+                present = np.array([self.get(key) is not None for key in keys], bool)
+                return keys[present], scores[present]
+            return keys, scores
+
+    def similarities(self, vector: np.ndarray, keys: Iterable[int]) -> np.ndarray:
+        with self._lock:
+            packed = self._index.packed([int(key) for key in keys])
+            return self._index.score(self._checked(vector, 1), packed, np.arange(len(packed)))
+
+    def vectors(self, key: int) -> np.ndarray:
+        with self._lock:
+            return unpack(self._index.packed([int(key)])[0])
+
+    def mean(self) -> np.ndarray:
+        """The mean of the places' whole-image vectors; zeros when there are none."""
+        with self._lock:
+            return (self._sum * (SUM_UNIT / max(len(self), 1))).astype(np.float32)
+
+    def landmarks(self, key: int) -> Landmarks | None:
+        data = self.attachment(key, _LANDMARKS)
+        return None if data is None else Landmarks.from_bytes(data)
+
+    def attachment(self, key: int, name: str) -> bytes | None:
+        key = int(key)
+        with self._lock:
+            if key not in self._catalogue:
+                return None
+            if unsaved := self._store.unsaved((key, name)):
+                return unsaved[-1]
+            rows = self._store.read("SELECT data FROM attachments WHERE key = ? AND name = ?", key, name)
+            return rows[0][0] if rows else None
+
+    def save_state(self, name: str, data: bytes) -> None:
+        """Keep the caller's own running state, with the next commit."""
+        with self._lock:
+            self._store.set_meta(f"state {name!a}", bytes(data))
+
+    def load_state(self, name: str) -> bytes | None:
+        with self._lock:
+            return self._store.meta(f"state {name!a}")
+
+    def flush(self) -> None:
+        """Return when every change so far is on the disk."""
+        self._store.commit()
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._store.close()
