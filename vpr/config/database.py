@@ -9,13 +9,13 @@ MAX_PLACES = 10_000_000
 
 class DatabaseSettings(Section):
     capacity: int = Field(
-        20_000,
+        default=20_000,
         ge=1,
         le=MAX_PLACES,
         description="Places kept; from then on each new place evicts the most redundant one.",
     )
     compress_above: int = Field(
-        40_000,
+        default=40_000,
         ge=256,
         le=MAX_PLACES,
         description="Vectors (places times tiles) held in memory before search changes to compressed codes.",

@@ -1,11 +1,17 @@
-"""Searching the places' vectors."""
+"""Searching the places' vectors: a shortlist by short codes, then exact scores."""
 
-from collections.abc import Collection, Sequence
+import atexit
+import json
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from vpr.config.database import DatabaseSettings
+from vpr.database.compressed import CompressedIndex
 from vpr.database.scan import ScanIndex
 from vpr.database.store import Store
 from vpr.database.vectors import SCALE_BYTES, best_products, unpack
@@ -13,21 +19,68 @@ from vpr.database.vectors import SCALE_BYTES, best_products, unpack
 if TYPE_CHECKING:
     from vpr.encoding.encoder import Encoder
 
+_SHORTLIST = 256
+_CHUNK_ROWS = 256
+_SAMPLE_ROWS = 16_384
+_BATCH_ROWS = 4096
+# One statement for a whole batch, so that saving it does not compete for the GIL row by row.
+_INSERT_CODES = """
+INSERT INTO codes SELECT value, substr(?2, batch.key * ?3 + 1, ?3) FROM json_each(?1) AS batch
+WHERE EXISTS (SELECT 1 FROM places WHERE places.key = value)
+"""
+
 
 def _as_keys(keys: Collection[int]) -> np.ndarray:
     return keys.astype(np.int64, copy=False) if isinstance(keys, np.ndarray) else np.fromiter(keys, np.int64)
 
 
 class VectorIndex:
+    """The newest places are in memory. When they are too many, a thread turns them into compressed codes,
+    and their vectors are read from the store from then on.
+
+    Hold the store's lock for every method but `keep_up`, `settle` and `stop`.
+    """
+
     def __init__(self, settings: DatabaseSettings, encoder: "Encoder", store: Store, tiles: int) -> None:
-        self._encoder, self._store = encoder, store
+        self._settings, self._encoder, self._store, self._tiles = settings, encoder, store, tiles
         self.shape = (tiles, encoder.dimension + SCALE_BYTES)
-        self._scan = ScanIndex(self.shape, min(settings.capacity + 1, 2 * settings.compress_above // tiles))
-        cursor = store.reader.execute("SELECT key, data FROM vectors")
+        self.compressed: CompressedIndex | None = None
+        self._removed: set[int] = (
+            set()
+        )  # Keys that `compressed`, or its successor in the making, still holds.
+        self._compressor: threading.Thread | None = None
+        self._stopping = False
+        self._load_codes()
+        self._scan = self._empty_scan()
+        newest = int(self.compressed.keys[-1]) if self.compressed else -1
+        cursor = store.reader.execute("SELECT key, data FROM vectors WHERE key > ?", (newest,))
         while rows := cursor.fetchmany(64):
             self._scan.extend([row[0] for row in rows], self._stack([row[1] for row in rows]))
 
-    def _stack(self, blobs: Sequence[bytes]) -> np.ndarray:
+    def _load_codes(self) -> None:
+        keys, codes = [], bytearray()
+        for key, code in self._store.reader.execute("SELECT key, data FROM codes ORDER BY key"):
+            keys.append(key)
+            codes += code
+        if keys:
+            from vpr.database.codec import Codec
+
+            table = np.frombuffer(codes, np.uint8).reshape(len(keys), self._tiles, -1)
+            self.compressed = CompressedIndex(
+                Codec.from_bytes(self._store.meta("codec")), np.array(keys), table
+            )
+
+    def _empty_scan(self) -> ScanIndex:
+        return ScanIndex(self.shape, min(self._settings.capacity, 2 * self._batch()) + 1)
+
+    def _batch(self) -> int:
+        """How many places may gather in memory. Each batch repacks all the codes, so it grows with them."""
+        rows = self._settings.compress_above
+        if self.compressed:
+            rows = min(rows, max(_BATCH_ROWS, len(self.compressed) * self._tiles // 64))
+        return -(-rows // self._tiles)
+
+    def _stack(self, blobs: Sequence[bytes | memoryview]) -> np.ndarray:
         return np.frombuffer(bytearray().join(blobs), np.int8).reshape(-1, *self.shape)
 
     def add(self, key: int, packed: np.ndarray) -> None:
@@ -35,25 +88,108 @@ class VectorIndex:
         self._store.write("INSERT INTO vectors VALUES (?, ?)", (key, packed.tobytes()), ("vectors", key))
 
     def remove(self, key: int) -> None:
-        self._scan.remove(key)
+        if self._compressor or key not in self._scan:
+            self._removed.add(key)
+        if key in self._scan:
+            self._scan.remove(key)
 
     def packed(self, keys: Sequence[int]) -> np.ndarray:
-        return self._stack([self._scan.rows(key).data for key in keys])
+        """The packed rows of each key. Those that another process has just evicted are zero."""
+        saved = self._store.blobs("vectors", [key for key in keys if key not in self._scan])
+        gone = bytes(self._tiles * self.shape[1])
+        return self._stack(
+            [self._scan.rows(key).data if key in self._scan else saved.get(key, gone) for key in keys]
+        )
 
-    def score(self, query: np.ndarray, packed: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    def score(self, query: np.ndarray, packed: np.ndarray, slots: np.ndarray | None = None) -> np.ndarray:
+        slots = np.arange(len(packed)) if slots is None else slots
         if self._encoder.is_dot_product or not len(slots):
             return best_products(query, packed, slots)
-        scores = self._encoder.score(query[None], unpack(packed[slots]).reshape(-1, len(query)))
-        return scores.reshape(len(slots), -1).max(axis=1).astype(np.float32)
+        scores = [
+            self._encoder.score(query[None], unpack(packed[part]).reshape(-1, len(query))).reshape(
+                len(part), -1
+            )
+            for part in np.array_split(slots, -(-len(slots) * self._tiles // _CHUNK_ROWS))
+            if len(part)
+        ]
+        return np.concatenate(scores).max(axis=1).astype(np.float32)
 
     def search(
         self, query: np.ndarray, count: int, hidden: Collection[int], among: Collection[int] | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        keys = self._scan.keys
-        allowed = ~np.isin(keys, _as_keys(hidden))
-        if among is not None:
-            allowed &= np.isin(keys, _as_keys(among))
-        slots = self._scan.shortlist(query, max(256, 8 * count), np.flatnonzero(allowed))
-        keys, scores = keys[slots], self.score(query, self._scan.packed, slots)
+        masked, chosen = _as_keys(hidden), None if among is None else _as_keys(among)
+        size = max(_SHORTLIST, 8 * count)
+        allowed = ~np.isin(self._scan.keys, masked)
+        if chosen is not None:
+            allowed &= np.isin(self._scan.keys, chosen)
+        slots = self._scan.shortlist(query, size, np.flatnonzero(allowed))
+        keys, scores = self._scan.keys[slots], self.score(query, self._scan.packed, slots)
+        if self.compressed:
+            masked = np.concatenate([masked, _as_keys(self._removed)])
+            older = self.compressed.shortlist(query, size // 2, masked, chosen)
+            keys = np.concatenate([keys, older])
+            scores = np.concatenate([scores, self.score(query, self.packed(older.tolist()))])
         best = np.lexsort((keys, -scores))[:count]
         return keys[best], scores[best]
+
+    def keep_up(self) -> None:
+        """Start compressing when it is due. Only a caller far faster than any camera has to wait for it."""
+        with self._store.lock:
+            backlog = max(len(self._scan), len(self._removed)) / self._batch()
+            if backlog > 1 and not self._compressor:
+                self._compressor = threading.Thread(target=self._compress, name="vpr-index", daemon=True)
+                self._compressor.start()
+        if backlog >= 2:
+            self.settle()
+
+    def settle(self) -> None:
+        if compressor := self._compressor:
+            compressor.join()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.settle()
+
+    def _compress(self) -> None:
+        atexit.register(self.stop)
+        try:
+            with suppress(CancelledError):
+                self._replace_compressed()
+        finally:
+            atexit.unregister(self.stop)
+            self._compressor = None
+
+    def _chunks(self, keys: np.ndarray) -> Iterator[np.ndarray]:
+        step = -(-_CHUNK_ROWS // self._tiles)
+        for start in range(0, len(keys), step):
+            if self._stopping:
+                raise CancelledError
+            with self._store.lock:
+                packed = self.packed(keys[start : start + step].tolist())
+            yield unpack(packed).reshape(-1, self._encoder.dimension)
+
+    def _replace_compressed(self) -> None:
+        from vpr.database.codec import Codec
+
+        with self._store.lock:
+            old, fresh, dropped = self.compressed, np.sort(self._scan.keys), self._removed.copy()
+        sample = fresh[:: len(fresh) * self._tiles // _SAMPLE_ROWS + 1]
+        if not old and not len(sample):
+            return
+        codec = old.codec if old else Codec.fit(lambda: self._chunks(sample), self._encoder.dimension)
+        fresh_codes = codec.encode(self._chunks(fresh)).reshape(len(fresh), self._tiles, codec.code_bytes)
+        keys, codes = fresh, fresh_codes
+        if old:
+            kept = old.without(_as_keys(dropped))
+            keys, codes = np.concatenate([old.keys[kept], fresh]), np.concatenate([old.codes[kept], codes])
+        compressed = CompressedIndex(codec, keys, codes)
+        batch = json.dumps(fresh.tolist()), fresh_codes.tobytes(), self._tiles * codec.code_bytes
+        with self._store.lock:
+            self.compressed = compressed
+            self._removed -= dropped
+            scan, self._scan = self._scan, self._empty_scan()
+            self._scan.extend_from(scan, np.flatnonzero(~np.isin(scan.keys, fresh)))
+            if self._store.path:
+                self._store.write(_INSERT_CODES, batch)
+                if not old:
+                    self._store.set_meta("codec", codec.to_bytes())

@@ -51,7 +51,7 @@ _REMEDIES = {
     "disk is full": "cannot grow, as the disk is full; the places saved so far are intact. Free some space",
     "disk I/O": "met a disk error, or the disk is full; the places saved so far are intact. Check the disk",
     "readonly": "cannot be written; open it read-only, or copy it to a writable folder",
-    "unable to open": "cannot be opened; check the path and the permissions of its folder",
+    "unable to open": "cannot be opened; check its permissions, or, in an unwritable folder, use read-only",
     "locked": "is locked by another program; close that first",
 }
 
@@ -145,9 +145,18 @@ def open_reader(path: Path) -> sqlite3.Connection:
         raise VprError(f"there is no map at {path}; make one with `vpr map build` or `vpr run --map`")
     if path.is_dir():
         raise VprError(f"{path} is a folder, but a map is one file; check the path")
-    # "rw" lets SQLite recover from a writer's crash; it falls back to reading where it may not write.
-    frozen = not os.access(path.resolve().parent, os.W_OK) and not _sibling(path, "-wal").exists()
-    connection = _connect(f"{path.resolve().as_uri()}?{'immutable=1' if frozen else 'mode=rw'}", uri=True)
+    try:
+        # "rw" lets SQLite recover from a writer's crash; it falls back to reading where it may not write.
+        return _checked_reader(path, "mode=rw")
+    except sqlite3.OperationalError:
+        if os.access(path.resolve().parent, os.W_OK) or _sibling(path, "-wal").exists():
+            raise
+        # A map that once crashed asks for a log, which a read-only medium has no room for.
+        return _checked_reader(path, "immutable=1")
+
+
+def _checked_reader(path: Path, mode: str) -> sqlite3.Connection:
+    connection = _connect(f"{path.resolve().as_uri()}?{mode}", uri=True)
     try:
         connection.execute("PRAGMA query_only = ON")
         if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:

@@ -120,7 +120,7 @@ class PlaceDatabase:
         blobs = {str(name): bytes(data) for name, data in attachments.items()}
         if description.landmarks is not None:
             blobs[_LANDMARKS] = description.landmarks.to_bytes()
-        self._store.keep_up()
+        self._keep_up()
         with self._lock:
             novelty = 0.0
             if (last := self.last(place.recording)) is not None:
@@ -136,10 +136,14 @@ class PlaceDatabase:
             with other._lock:
                 novelty, packed = other._catalogue.novelty(place.key), other._index.packed([place.key])[0]
                 blobs = dict(other._store.read("SELECT name, data FROM attachments WHERE key = ?", place.key))
-            self._store.keep_up()
+            self._keep_up()
             with self._lock:
                 copy = self._insert(replace(place, recording=names[place.recording]), novelty, packed, blobs)
             yield copy
+
+    def _keep_up(self) -> None:
+        self._store.keep_up()
+        self._index.keep_up()
 
     def _insert(self, place: Place, novelty: float, packed: np.ndarray, blobs: Mapping[str, bytes]) -> Place:
         key, store = self._next_key, self._store
@@ -166,7 +170,7 @@ class PlaceDatabase:
         return place
 
     def remove(self, key: int) -> None:
-        self._store.keep_up()
+        self._keep_up()
         with self._lock:
             if key in self._catalogue:
                 self._remove(int(key))
@@ -250,14 +254,20 @@ class PlaceDatabase:
                 return keys[present], scores[present]
             return keys, scores
 
+    def _packed(self, keys: Iterable[int]) -> np.ndarray:
+        wanted = [int(key) for key in keys]
+        for key in wanted:
+            if key not in self._cache and key not in self._catalogue:
+                raise KeyError(key)
+        return self._index.packed(wanted)
+
     def similarities(self, vector: np.ndarray, keys: Iterable[int]) -> np.ndarray:
         with self._lock:
-            packed = self._index.packed([int(key) for key in keys])
-            return self._index.score(self._checked(vector, 1), packed, np.arange(len(packed)))
+            return self._index.score(self._checked(vector, 1), self._packed(keys))
 
     def vectors(self, key: int) -> np.ndarray:
         with self._lock:
-            return unpack(self._index.packed([int(key)])[0])
+            return unpack(self._packed([key])[0])
 
     def mean(self) -> np.ndarray:
         """The mean of the places' whole-image vectors; zeros when there are none."""
@@ -287,10 +297,22 @@ class PlaceDatabase:
         with self._lock:
             return self._store.meta(f"state {name!a}")
 
+    @property
+    def compressed(self) -> int:
+        """Roughly how many places are searched by compressed codes: recent removals still count."""
+        return len(self._index.compressed or ())
+
+    def settle(self) -> None:
+        """Wait for the compression that is due, which `close` would abandon until the next opening."""
+        self._index.settle()
+        self._keep_up()
+        self._index.settle()
+
     def flush(self) -> None:
         """Return when every change so far is on the disk."""
         self._store.commit()
 
     def close(self) -> None:
         atexit.unregister(self.close)
+        self._index.stop()
         self._store.close()

@@ -31,12 +31,19 @@ class ScanIndex:
         return self.packed[self._slots[key]]
 
     def extend(self, keys: list[int], packed: np.ndarray) -> None:
+        self._append(keys, packed, signs(packed))
+
+    def extend_from(self, other: "ScanIndex", slots: np.ndarray) -> None:
+        for part in np.array_split(slots, len(slots) // 256 + 1):
+            self._append(other._keys[part].tolist(), other.packed[part], other._signs[part])
+
+    def _append(self, keys: list[int], packed: np.ndarray, bits: np.ndarray) -> None:
         start, end = len(self), len(self) + len(keys)
         if end > len(self._keys):
             self._keys, self.packed, self._signs = (
                 _with_room(column[:start], 2 * end) for column in (self._keys, self.packed, self._signs)
             )
-        self._keys[start:end], self.packed[start:end], self._signs[start:end] = keys, packed, signs(packed)
+        self._keys[start:end], self.packed[start:end], self._signs[start:end] = keys, packed, bits
         self._slots.update(zip(keys, range(start, end), strict=True))
 
     def remove(self, key: int) -> None:

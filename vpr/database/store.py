@@ -1,5 +1,6 @@
 """Reading from SQLite on demand, and writing to it off the frame's path."""
 
+import json
 import sqlite3
 import threading
 from collections.abc import Hashable
@@ -82,6 +83,14 @@ class Store:
         return self.unsaved((table, key)) or next(
             iter(self.read(f"SELECT * FROM {table} WHERE key = ?", key)), None
         )
+
+    def blobs(self, table: str, keys: list[int]) -> dict[int, bytes]:
+        """The data of those `keys` that a table of keys and data holds."""
+        if not keys:
+            return {}
+        query = f"SELECT key, data FROM {table} WHERE key IN (SELECT value FROM json_each(?))"
+        unsaved = (self.unsaved((table, key)) for key in keys)
+        return dict([*self.read(query, json.dumps(keys)), *filter(None, unsaved)])
 
     def set_meta(self, name: str, value: Any) -> None:
         """Only a name's latest value is written. A read-only or temporary map keeps it in memory."""

@@ -71,6 +71,6 @@ def fewest_disagreements(
             row = places[slot, tile]
             total = 0
             for word in range(len(query)):
-                total += _count_ones((row[word] ^ query[word]) & heeded[word])
+                total += _count_ones((row[word] ^ query[word]) & heeded[word])  # type: ignore[call-arg]
             fewest[position] = min(fewest[position], total)
     return fewest
