@@ -94,7 +94,7 @@ def draw(
 ) -> None:
     """Fill `image` (width, height, 3) and `depth` (width, height), both transposed.
 
-    walls: x, y of the start relative to the eye, x, y to the end, height, shade, texture. Seen from the right.
+    walls: x, y of the start relative to the eye, x, y to the end, height, shade, texture. Faces right.
     levels: (texture, x level, y level) -> start in `texels`, width, height. Texture 0 is the ground.
     extent: the ground's size. eye: x, y, z, heading. light: BGR gains, then the BGR of a full glow.
     """
