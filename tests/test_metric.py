@@ -1,0 +1,213 @@
+"""Relative poses against exact truth in a ray-cast room, and against motion capture on real images."""
+
+from dataclasses import replace
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from vpr import Camera, Frame, VprError
+from vpr.config.metric import MetricSettings
+from vpr.loops.metric import MetricEstimator
+
+WIDTH, HEIGHT = 480, 360
+MATRIX = np.array([[330, 0, 243.0], [0, 332, 176], [0, 0, 1]])
+PINHOLE = Camera(MATRIX)
+BARREL = Camera(MATRIX, np.array([-0.25, 0.07, 0.001, -0.001, 0]))
+FISHEYE = Camera(MATRIX * [[0.7, 1, 1], [1, 0.7, 1], [1, 1, 1]], np.array([0.02, -0.01, 0, 0]), "fisheye")
+ROOM = ((2, 4.0), (1, 1.2), (1, -1.6), (0, 2.5), (0, -2.5))  # Walls, as an axis and a position on it.
+WALL = ((2, 3.0),)
+
+
+def pose(position=(0, 0, 0), degrees=(0, 0, 0)):
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = Rotation.from_rotvec(degrees, degrees=True).as_matrix(), position
+    return matrix
+
+
+MOVED = pose((0.4, -0.1, 0.3), (3, -9, 4))
+
+
+@cache
+def paint(seed):
+    random = np.random.default_rng(seed)
+    layers = (cv2.resize(random.normal(size=(n, n)), (1024, 1024), interpolation=2) for n in (24, 64, 160))
+    return (128 + 25 * sum(layers)).clip(0, 255).astype(np.uint8)
+
+
+@cache
+def rays(camera):
+    pixels = np.mgrid[:HEIGHT, :WIDTH][::-1].reshape(2, -1).T[:, None].astype(float)
+    undistort = cv2.fisheye.undistortPoints if camera.model == "fisheye" else cv2.undistortPoints
+    flat = undistort(pixels, camera.matrix, camera.distortion).reshape(HEIGHT, WIDTH, 2)
+    return np.dstack([flat, np.ones((HEIGHT, WIDTH))]).astype(np.float32)
+
+
+def photograph(where, camera, walls, seed):
+    directions = rays(camera) @ where[:3, :3].T.astype(np.float32)
+    image, depth = np.zeros((HEIGHT, WIDTH), np.uint8), np.full((HEIGHT, WIDTH), np.inf, np.float32)
+    for number, (axis, position) in enumerate(walls):
+        distance = float(position - where[axis, 3]) / (directions[..., axis] + np.float32(1e-9))
+        spots = [
+            (distance * directions[..., k] + float(where[k, 3])) * 110 + 512 for k in range(3) if k != axis
+        ]
+        nearer = (distance > 0) & (distance < depth)
+        seen = cv2.remap(paint(seed + number), *(spot.clip(0, 1023) for spot in spots), cv2.INTER_LINEAR)
+        image, depth = np.where(nearer, seen, image), np.where(nearer, distance, depth)
+    return image, depth
+
+
+def frame(where, camera=PINHOLE, sensor="depth", walls=ROOM, seed=0):
+    """`sensor` is "depth", None, or the pose of a second camera."""
+    image, depth = photograph(where, camera, walls, seed)
+    if not isinstance(sensor, np.ndarray):
+        return Frame(image, camera=camera, depth=depth if sensor else None)
+    right = photograph(where @ sensor, camera, walls, seed)[0]
+    return Frame(image, right=right, camera=replace(camera, right=camera, left_from_right=sensor))
+
+
+def estimate(query, place, **overrides):
+    estimator = MetricEstimator(MetricSettings(**overrides))
+    return estimator.estimate(query, estimator.pack(place))
+
+
+def error(constraint, truth):
+    """Translation, then rotation vector, on the right as the information matrix has it."""
+    difference = np.linalg.inv(constraint.pose) @ truth
+    return np.concatenate([difference[:3, 3], Rotation.from_matrix(difference[:3, :3]).as_rotvec()])
+
+
+def metres_and_degrees(constraint, truth):
+    metres, radians = np.linalg.norm(error(constraint, truth).reshape(2, 3), axis=1)
+    return metres, np.degrees(radians)
+
+
+@pytest.mark.parametrize("camera", [PINHOLE, BARREL, FISHEYE], ids=["ideal", "barrel", "fisheye"])
+@pytest.mark.parametrize(
+    "sensor",
+    [
+        "depth",
+        pose((0.15, 0, 0)),
+        pose((0.15, 0.01, -0.02), (1, -3, 2)),
+        pose((-0.15, 0, 0)),
+        pose((0, 0.15, 0)),
+    ],
+    ids=["depth", "parallel", "unrectified", "swapped", "vertical"],
+)
+def test_depth_or_stereo_gives_the_pose(camera, sensor):
+    constraint = estimate(frame(MOVED, camera, sensor), frame(pose(), camera, None))
+    metres, degrees = metres_and_degrees(constraint, MOVED)
+    assert constraint.has_scale and constraint.inliers >= 40
+    assert metres < 0.015 and degrees < 0.2
+
+
+@settings(max_examples=15)
+@given(
+    st.tuples(*[st.floats(-0.5, 0.5)] * 3),
+    st.tuples(st.floats(-8, 8), st.floats(-12, 12), st.floats(-180, 180)),
+)
+def test_information_covers_the_error_at_any_roll(position, degrees):
+    truth = pose(position, (*degrees[:2], 0)) @ pose(degrees=(0, 0, degrees[2]))
+    constraint = estimate(frame(truth), frame(pose()))
+    offset = error(constraint, truth)
+    assert np.linalg.eigvalsh(constraint.information).min() > 0
+    assert offset @ constraint.information @ offset < 16.8  # Chi-squared with six degrees of freedom, 99%.
+    assert np.sqrt(np.linalg.inv(constraint.information).diagonal()).max() < 0.05
+
+
+def test_a_dim_noisy_query_from_another_camera_with_coarse_depth():
+    query = frame(MOVED, BARREL)
+    random = np.random.default_rng(1)
+    dim = 70 * (query.image / 255) ** 1.5 * np.linspace(0.5, 1, WIDTH) + random.normal(
+        3, 1, query.image.shape
+    )
+    depth = cv2.resize(query.depth, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    depth[::9], depth[:, ::11] = 0, np.nan
+    query = replace(query, image=np.dstack([dim.clip(0, 255).astype(np.uint8)] * 3), depth=depth)
+    metres, degrees = metres_and_degrees(estimate(query, frame(pose(), FISHEYE)), MOVED)
+    assert metres < 0.03 and degrees < 0.4
+
+
+def test_a_large_image_keeps_to_the_budget_and_to_its_intrinsics():
+    def enlarged(small):
+        matrix = MATRIX * [[4], [4], [1]] + [[0, 0, 1.5], [0, 0, 1.5], [0, 0, 0]]
+        return replace(small, image=cv2.resize(small.image, None, fx=4, fy=4), camera=Camera(matrix))
+
+    estimator = MetricEstimator(MetricSettings(place_kilobytes=20))
+    packed = estimator.pack(enlarged(frame(pose())))
+    metres, degrees = metres_and_degrees(estimator.estimate(enlarged(frame(MOVED)), packed), MOVED)
+    assert len(packed) <= 20 * 1024
+    assert metres < 0.02 and degrees < 0.3
+
+
+@pytest.mark.parametrize("walls", [ROOM, WALL], ids=["room", "plane"])
+def test_intrinsics_alone_give_rotation_and_direction(walls):
+    truth = pose((0.6, -0.1, 0.05), (3, -9, 4))
+    constraint = estimate(frame(truth, BARREL, None, walls), frame(pose(), BARREL, None, walls))
+    assert not constraint.has_scale and constraint.information is None
+    assert metres_and_degrees(constraint, truth)[1] < 0.5
+    assert constraint.pose[:3, 3] == pytest.approx(truth[:3, 3] / np.linalg.norm(truth[:3, 3]), abs=0.04)
+
+
+@pytest.mark.parametrize("degrees", [(0, 0, 0), (4, 14, -6)])
+def test_a_turn_on_the_spot_has_no_direction(degrees):
+    truth = pose(degrees=degrees)
+    constraint = estimate(frame(truth, sensor=None), frame(pose(), sensor=None))
+    assert metres_and_degrees(constraint, truth)[1] < 0.1
+    assert not constraint.pose[:3, 3].any()
+
+
+def test_a_plane_that_two_motions_explain_is_refused():
+    truth = pose((0.25, 0, 0.7))
+    assert estimate(frame(truth, sensor=None, walls=WALL), frame(pose(), walls=WALL)) is None
+    assert metres_and_degrees(estimate(frame(truth, walls=WALL), frame(pose(), walls=WALL)), truth)[0] < 0.02
+
+
+@pytest.mark.parametrize("sensor", ["depth", pose((0.15, 0, 0)), None], ids=["depth", "stereo", "mono"])
+def test_another_room_or_a_blank_image_is_refused(sensor):
+    query = frame(MOVED, sensor=sensor)
+    blank = replace(query, image=np.full_like(query.image, 90))
+    assert estimate(query, frame(pose(), seed=10)) is None
+    assert estimate(blank, query) is None and estimate(query, blank) is None
+
+
+def test_the_same_poster_in_another_room_is_refused():
+    query, place = frame(pose()), frame(pose(), seed=10)
+    place.image[90:270, 130:350] = query.image[90:270, 130:350]
+    assert estimate(query, place, min_agreement=0, max_position_sigma=1, max_rotation_sigma=10) is not None
+    assert estimate(query, place, max_position_sigma=1, max_rotation_sigma=10) is None
+
+
+def test_depth_in_one_small_spot_does_not_pin_the_pose():
+    query = frame(MOVED, walls=WALL)
+    depth = np.zeros_like(query.depth)
+    depth[120:240, 170:310] = query.depth[120:240, 170:310]
+    query, place = replace(query, depth=depth), frame(pose(), walls=WALL)
+    assert estimate(query, place, min_inliers=20, max_position_sigma=9, max_rotation_sigma=30).has_scale
+    assert estimate(query, place, min_inliers=20) is None
+
+
+def test_the_result_does_not_depend_on_earlier_calls():
+    estimator = MetricEstimator(MetricSettings())
+    query, place = frame(MOVED), frame(pose())
+    estimator.warm_up()
+    estimator.estimate(place, estimator.pack(query))
+    assert np.array_equal(estimator.estimate(query, estimator.pack(place)).pose, estimate(query, place).pose)
+
+
+def test_unusable_input():
+    estimator, query = MetricEstimator(MetricSettings()), frame(pose())
+    packed = estimator.pack(query)
+    assert (
+        estimator.pack(Frame(query.image)) is None and estimator.estimate(Frame(query.image), packed) is None
+    )
+    for damaged in (b"", packed[:20], packed[:146], packed[:200]):
+        assert estimator.estimate(query, damaged) is None
+    for side in (1, 63, 64):
+        assert estimator.estimate(replace(query, image=query.image[:side, :side]), packed) is None
+    with pytest.raises(VprError, match="calibrate the camera"):
+        estimator.pack(replace(query, camera=Camera(np.zeros((3, 3)))))

@@ -1,0 +1,101 @@
+"""The pose, in another view, of points with known depth."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from vpr.loops.metric.views import View
+
+_INLIER = 9.21  # Chi-squared with two degrees of freedom, at 99%.
+_SHARED_DEPTH_ERROR = 0.5  # What a slightly wrong calibration adds to all points alike, in sigmas of one.
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Points:
+    """Rays with z = 1 and inverse depths, which stay well behaved out to the horizon."""
+
+    rays: np.ndarray
+    inverse_depths: np.ndarray  # NaN where unknown.
+    sigma: float  # Of an inverse depth.
+
+    @property
+    def near(self) -> np.ndarray:
+        """Which points are measurably nearer than the horizon."""
+        return self.inverse_depths > 3 * self.sigma
+
+    def __getitem__(self, chosen: np.ndarray) -> "Points":
+        return Points(self.rays[chosen], self.inverse_depths[chosen], self.sigma)
+
+
+def ransac_settings(threshold: float) -> cv2.UsacParams:
+    """Seeded, and brief: a pose that needs many draws has too few inliers to be accepted."""
+    settings = cv2.UsacParams()
+    settings.threshold, settings.maxIterations, settings.confidence = threshold, 100, 0.99
+    settings.randomGeneratorState, settings.loIterations = 0, 2
+    return settings
+
+
+def consensus_pose(points: Points, pixels: np.ndarray, view: View, least: int) -> np.ndarray | None:
+    """PnP in RANSAC; None with fewer than `least` inliers."""
+    found, _, turn, shift, inliers = cv2.solvePnPRansac(
+        points.rays / points.inverse_depths[:, None], pixels, view.matrix, None, params=ransac_settings(4)
+    )
+    if not found or inliers is None or len(inliers) < least or not np.isfinite([turn, shift]).all():
+        return None
+    return moved(np.eye(4), np.concatenate([shift.ravel(), turn.ravel()]))
+
+
+def moved(pose: np.ndarray, step: np.ndarray) -> np.ndarray:
+    change = np.eye(4)
+    change[:3, :3], change[:3, 3] = cv2.Rodrigues(step[3:6])[0], step[:3]
+    return pose @ change
+
+
+def project(pose: np.ndarray, points: Points, view: View) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels in the view (NaN behind it), and their 2x3 derivatives by a point over its depth."""
+    seen = points.rays @ pose[:3, :3].T + points.inverse_depths[:, None] * pose[:3, 3]
+    seen[seen[:, 2] < 0.05] = np.nan
+    slopes = np.zeros((len(seen), 2, 3))
+    slopes[:, 0, 0] = slopes[:, 1, 1] = 1
+    slopes[:, :, 2] = -seen[:, :2] / seen[:, 2:]
+    return view.pixels(seen), slopes * (view.focal / seen[:, 2:])[:, :, None]
+
+
+def errors(
+    pose: np.ndarray, points: Points, pixels: np.ndarray, sigmas: np.ndarray, view: View
+) -> tuple[np.ndarray, np.ndarray]:
+    """Reprojection errors in sigmas, and their derivatives by the pose and by the shared depth error.
+
+    An error in depth slides a point along its epipolar line, so errors in that direction count less.
+    """
+    predicted, slopes = project(pose, points, view)
+    offsets, slopes = (pixels - predicted) / sigmas[:, None], slopes / sigmas[:, None, None]
+    slide = slopes @ pose[:3, 3] * points.sigma
+    stretch = np.sqrt(1 + (slide**2).sum(axis=1))
+    whiten = np.eye(2) - slide[:, :, None] * slide[:, None] / (stretch * (1 + stretch))[:, None, None]
+    # Derivatives at the measured depths would bias the pose; these are the depths that fit both views.
+    fitted = points.inverse_depths + points.sigma * (slide * offsets).sum(axis=1) / stretch**2
+    slopes = whiten @ slopes @ pose[:3, :3]
+    shared = slide / stretch[:, None] * _SHARED_DEPTH_ERROR
+    jacobian = np.dstack([slopes * fitted[:, None, None], np.cross(points.rays[:, None], slopes), shared])
+    return np.nan_to_num((whiten @ offsets[:, :, None])[:, :, 0], nan=1e3), np.nan_to_num(jacobian)
+
+
+def agreeing(residuals: np.ndarray) -> np.ndarray:
+    return (residuals**2).sum(axis=1) < _INLIER
+
+
+def refine(
+    pose: np.ndarray, points: Points, pixels: np.ndarray, sigmas: np.ndarray, view: View
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Robust Gauss-Newton. Returns the pose, its covariance and which points agree with it."""
+    for _ in range(8):
+        residuals, jacobian = errors(pose, points, pixels, sigmas, view)
+        weighted = (jacobian / (1 + (residuals**2).sum(axis=1) / 4)[:, None, None] ** 2).reshape(-1, 7)
+        information = weighted.T @ jacobian.reshape(-1, 7) + np.diag([1e-6] * 6 + [1])
+        step = np.linalg.solve(information[:6, :6], weighted[:, :6].T @ residuals.ravel())
+        pose = moved(pose, step)
+        if step @ information[:6, :6] @ step < 0.2:
+            break
+    return pose, np.linalg.inv(information)[:6, :6], agreeing(residuals)

@@ -1,0 +1,187 @@
+"""Hessian keypoints with RootSIFT descriptors: several times quicker than OpenCV's SIFT, which would
+not fit into a frame period twice."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numba import njit
+
+LEVELS = 6
+STEP = math.sqrt(2)  # The reduction from one level to the next.
+COUNT = 900
+_FIRST_LEVEL = 1  # The full resolution serves to align patches, and finds little that repeats.
+_CELL = 10
+_MARGIN = 9
+_FAINTEST = 0.6  # A weaker Hessian, in grey levels, is sensor noise.
+_SIDE = 16  # Samples across a descriptor ...
+_SPACING = 1.5  # ... and pixels between them.
+_ROW = _SIDE + 2
+_RATIO = 0.92
+
+# How much each of a row's samples counts in each of four cells.
+_POOLING = np.maximum(0, 1 - np.abs((np.arange(_SIDE) + 0.5) / 4 - 0.5 - np.arange(4)[:, None])).astype("f4")
+_POOLING *= np.exp(-0.5 * ((np.arange(_SIDE) - 7.5) / 8) ** 2).astype("f4")
+_DIRECTIONS = np.array([[math.cos(k * math.pi / 4), math.sin(k * math.pi / 4)] for k in range(8)], "f4")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Keypoints:
+    pyramid: tuple[np.ndarray, ...]  # uint8; pixel p of level n is at (p + 0.5) * STEP**n - 0.5.
+    pixels: np.ndarray  # x, y at full resolution, strongest first.
+    levels: np.ndarray
+
+    def describe(self, oriented: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Unit descriptors, and the angles that they were taken at."""
+        count = COUNT // 2 if oriented else COUNT  # The second attempt must be brief.
+        return _describe(self.pyramid, self.pixels[:count], self.levels[:count], oriented)
+
+
+def find_keypoints(image: np.ndarray) -> Keypoints:
+    pyramid, found = [image.copy()], []
+    smooth = cv2.GaussianBlur(image, (3, 3), 0)
+    for level in range(1, LEVELS):
+        pyramid.append(cv2.resize(smooth, None, fx=1 / STEP, fy=1 / STEP, interpolation=cv2.INTER_LINEAR))
+        smooth = cv2.GaussianBlur(pyramid[-1], (3, 3), 0)
+        peaks = _peaks(cv2.GaussianBlur(pyramid[-1].astype(np.float32), (7, 7), 1.3))
+        peaks[:, :2] = (peaks[:, :2] + 0.5) * STEP**level - 0.5
+        found.append(np.column_stack([peaks, np.full(len(peaks), level)]))
+    table = np.concatenate(found)
+    # Strength against that of the neighbourhood, so that a bright window does not take every keypoint.
+    tile = (table[:, :2] * 4 // image.shape[::-1] @ [1, 4]).astype(int)
+    usual = np.bincount(tile, table[:, 2]) / np.maximum(np.bincount(tile), 1)
+    table = table[np.argsort(-table[:, 2] / usual[tile] ** 0.5, kind="stable")[:COUNT]]
+    return Keypoints(tuple(pyramid), table[:, :2].copy(), table[:, 3].astype(np.int64))
+
+
+def match(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Indices of descriptors that are each other's distinctly nearest, most distinct first."""
+    nearest, ratios = _nearest(first @ second.T)
+    order = np.argsort(ratios, kind="stable")[: np.count_nonzero(ratios < _RATIO)]
+    return order, nearest[order]
+
+
+@njit(cache=True, nogil=True, fastmath=True, inline="always")
+def sample(image: np.ndarray, x: float, y: float) -> float:
+    """Bilinear interpolation, with the border repeated."""
+    x = min(max(x, 0.0), image.shape[1] - 1.001)
+    y = min(max(y, 0.0), image.shape[0] - 1.001)
+    left, top = np.uint32(x), np.uint32(y)
+    right, bottom = left + np.uint32(1), top + np.uint32(1)
+    across = x - left
+    upper = image[top, left] * (1 - across) + image[top, right] * across
+    lower = image[bottom, left] * (1 - across) + image[bottom, right] * across
+    return upper + (y - top) * (lower - upper)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _peaks(image: np.ndarray) -> np.ndarray:
+    """x, y and strength of the strongest blob or saddle in each cell."""
+    height, width = image.shape
+    response = np.zeros((height, width), np.float32)
+    for y in range(1, height - 1):
+        above, row, below, out = image[y - 1], image[y], image[y + 1], response[y]
+        for x in range(width - 2):
+            xx = row[x] + row[x + 2] - row[x + 1] - row[x + 1]
+            yy = above[x + 1] + below[x + 1] - row[x + 1] - row[x + 1]
+            xy = (above[x] + below[x + 2] - above[x + 2] - below[x]) * np.float32(0.25)
+            # The trace term puts down edges, along which a point would slide.
+            out[x + 1] = abs(xx * yy - xy * xy) - np.float32(0.06) * (xx + yy) * (xx + yy)
+    peaks = np.zeros((height // _CELL + 1, width // _CELL + 1, 3))
+    for y in range(_MARGIN, height - _MARGIN):
+        above, row, below = response[y - 1], response[y], response[y + 1]
+        for x in range(np.uint32(_MARGIN), np.uint32(max(width - _MARGIN, 0))):
+            value = row[x]
+            if value < _FAINTEST**2:
+                continue
+            around = max(above[x - 1], above[x], above[x + 1], below[x - 1], below[x], below[x + 1])
+            if value > max(around, row[x - 1], row[x + 1], peaks[y // _CELL, x // _CELL, 2] ** 2):
+                peak = peaks[y // _CELL, x // _CELL]
+                peak[0] = x + vertex(row[x - 1], value, row[x + 1])
+                peak[1] = y + vertex(above[x], value, below[x])
+                peak[2] = math.sqrt(value)
+    table = peaks.reshape(-1, 3)
+    return table[table[:, 2] > 0]
+
+
+@njit(cache=True, nogil=True)
+def vertex(before: float, peak: float, after: float) -> float:
+    """Where the parabola through a peak and its two neighbours culminates."""
+    return 0.5 * (after - before) / max(2 * peak - before - after, 1e-9)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _describe(
+    pyramid: tuple[np.ndarray, ...], pixels: np.ndarray, levels: np.ndarray, oriented: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    descriptors, angles = np.zeros((len(pixels), 4, 4, 8), np.float32), np.zeros(len(pixels))
+    patch, rows = np.empty((_ROW, _ROW), np.float32), np.empty((4, _SIDE * 8), np.float32)
+    planes = np.empty(_SIDE * 8, np.float32)
+    for index in range(len(pixels)):
+        image, scale = pyramid[levels[index]], STEP ** levels[index]
+        x, y = (pixels[index, 0] + 0.5) / scale - 0.5, (pixels[index, 1] + 0.5) / scale - 0.5
+        if oriented:
+            angles[index] = _orientation(image, round(x), round(y))
+        cos, sin = _SPACING * math.cos(angles[index]), _SPACING * math.sin(angles[index])
+        for row in range(_ROW):
+            for column in range(_ROW):
+                u, v = column - (_ROW - 1) / 2, row - (_ROW - 1) / 2
+                patch[row, column] = sample(image, x + cos * u - sin * v, y + sin * u + cos * v)
+        rows[:] = 0
+        for row in range(_SIDE):
+            for column in range(_SIDE):
+                gx = patch[row + 1, column + 2] - patch[row + 1, column]
+                gy = patch[row + 2, column + 1] - patch[row, column + 1]
+                floor = np.float32(0.7) * np.sqrt(gx * gx + gy * gy)
+                for k in range(8):
+                    along = gx * _DIRECTIONS[k, 0] + gy * _DIRECTIONS[k, 1]
+                    planes[column * 8 + k] = max(along - floor, np.float32(0))
+            for cell in range(4):
+                if _POOLING[cell, row] > 0:
+                    for k in range(_SIDE * 8):
+                        rows[cell, k] += _POOLING[cell, row] * planes[k]
+        for cell in range(4):
+            for across in range(4):
+                for column in range(max(4 * across - 2, 0), min(4 * across + 6, _SIDE)):
+                    for k in range(8):
+                        descriptors[index, cell, across, k] += (
+                            _POOLING[across, column] * rows[cell, column * 8 + k]
+                        )
+    flat = descriptors.reshape(len(pixels), 128)
+    for descriptor in flat:
+        weight = np.float32(1 / (descriptor.sum() + 1e-9))
+        for k in range(128):
+            descriptor[k] = np.sqrt(descriptor[k] * weight)
+    return flat, angles
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _orientation(image: np.ndarray, x: int, y: int) -> float:
+    """The direction from a keypoint to the centre of brightness around it."""
+    across = down = 0.0
+    for v in range(1 - _MARGIN, _MARGIN):
+        for u in range(1 - _MARGIN, _MARGIN):
+            weighted = max((_MARGIN - 1) ** 2 - u * u - v * v, 0) * image[y + v, x + u]
+            across, down = across + u * weighted, down + v * weighted
+    return math.atan2(down, across)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _nearest(cosines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best column, and its distance over the runner-up's; 1 unless the choice is mutual."""
+    column_best = np.zeros(cosines.shape[1], np.float32)
+    for row in cosines:
+        for column in range(len(row)):
+            column_best[column] = max(column_best[column], row[column])
+    nearest, ratios = np.zeros(len(cosines), np.int64), np.ones(len(cosines))
+    for index, row in enumerate(cosines):
+        best = second = np.float32(0)
+        for column in range(len(row)):
+            if row[column] > second:
+                second = min(best, row[column])
+                if row[column] > best:
+                    best, nearest[index] = row[column], column
+        if best > 0 and best >= column_best[nearest[index]]:
+            ratios[index] = math.sqrt(abs(1.00001 - best) / abs(1.00001 - second))
+    return nearest, ratios

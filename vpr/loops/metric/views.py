@@ -1,0 +1,137 @@
+"""Real cameras as ideal ones: images without distortion, and stereo pairs with aligned rows."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from vpr.errors import VprError
+from vpr.frame import Camera
+
+MAX_PIXELS = 520_000  # Larger images are reduced by a whole factor.
+_WIDEST_ZOOM = 0.7  # Keeping more of a wide lens's rim would cost too much resolution in the middle.
+_NO_TURN = (0.0, 0.0, 0.0)
+
+
+class Lens(NamedTuple):
+    """Intrinsics in a form that can be stored, and be the key of a cache."""
+
+    fisheye: bool
+    pinhole: tuple[float, ...]  # fx, fy, cx, cy
+    distortion: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class View:
+    image: np.ndarray  # uint8 grey.
+    focal: np.ndarray  # x, y
+    centre: np.ndarray
+    rotation: np.ndarray  # Takes this view's axes to the real camera's.
+    source: np.ndarray | None  # Each pixel's x, y in the real image, unless the two are the same.
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return _matrix((*self.focal, *self.centre))
+
+    def rays(self, pixels: np.ndarray) -> np.ndarray:
+        """Directions with z = 1."""
+        return np.column_stack([(pixels - self.centre) / self.focal, np.ones(len(pixels))])
+
+    def pixels(self, points: np.ndarray) -> np.ndarray:
+        return points[:, :2] / points[:, 2:] * self.focal + self.centre
+
+
+def reduction(image: np.ndarray) -> int:
+    return math.ceil(math.sqrt(image.shape[0] * image.shape[1] / MAX_PIXELS))
+
+
+def reduced(image: np.ndarray, camera: Camera, factor: int) -> tuple[np.ndarray, Lens]:
+    """The image in grey and `factor` times smaller, with the intrinsics that fit it."""
+    matrix, distortion = np.asarray(camera.matrix, float), np.asarray(camera.distortion, float).ravel()
+    fisheye = camera.model == "fisheye"
+    if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or min(matrix[0, 0], matrix[1, 1]) <= 0:
+        raise VprError("the camera matrix must be 3x3 with positive focal lengths; calibrate the camera")
+    count = 4 if fisheye else 14
+    if distortion[count:].any() or not np.isfinite(distortion).all():
+        raise VprError(f"a {camera.model} camera has at most {count} finite distortion coefficients")
+    if image.ndim == 3:
+        image = image[..., 0] if image.shape[2] == 1 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    if factor > 1:
+        height, width = image.shape[0] // factor, image.shape[1] // factor
+        whole = image[: height * factor, : width * factor]
+        image = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
+    pinhole = [*matrix.diagonal()[:2] / factor, *(matrix[:2, 2] + 0.5) / factor - 0.5]
+    return np.ascontiguousarray(image), Lens(fisheye, tuple(pinhole), (*distortion, *[0.0] * count)[:count])
+
+
+def undistorted(image: np.ndarray, lens: Lens) -> View:
+    return _resampled(image, lens, _NO_TURN, _ideal(lens, image.shape), image.shape)
+
+
+def rectified(
+    left: tuple[np.ndarray, Lens], right: tuple[np.ndarray, Lens], left_from_right: np.ndarray
+) -> tuple[View, View, np.ndarray]:
+    """Two parallel views, and the second's position in the first, which lies along x or along y."""
+    baseline = left_from_right[:3, 3]
+    axis = int(np.argmax(np.abs(baseline)))
+    if axis == 2 or abs(baseline[axis]) < 1e-4:
+        raise VprError("the stereo cameras must sit beside or above each other; check their calibration")
+    rotation = np.zeros((3, 3))
+    rotation[:, axis] = baseline / np.linalg.norm(baseline) * np.sign(baseline[axis])
+    ahead = left_from_right[:3, 2] + [0, 0, 1]
+    ahead -= rotation[:, axis] * (ahead @ rotation[:, axis])
+    rotation[:, 2] = ahead / np.linalg.norm(ahead)
+    rotation[:, 1 - axis] = np.cross(rotation[:, 2], rotation[:, axis]) * (1 - 2 * axis)
+
+    shape = left[0].shape
+    ideal = _ideal(left[1], shape)
+    first, second = (
+        _resampled(*camera, tuple(cv2.Rodrigues(turn)[0].ravel()), ideal, shape)
+        for camera, turn in ((left, rotation), (right, left_from_right[:3, :3].T @ rotation))
+    )
+    return first, second, baseline @ rotation
+
+
+def _matrix(pinhole: tuple[float, ...]) -> np.ndarray:
+    fx, fy, cx, cy = pinhole
+    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
+
+
+def _is_ideal(lens: Lens) -> bool:
+    return not lens.fisheye and not any(lens.distortion)
+
+
+@lru_cache(maxsize=8)
+def _ideal(lens: Lens, shape: tuple[int, ...]) -> tuple[float, ...]:
+    """The pinhole that sees about as much as the lens does."""
+    if _is_ideal(lens):
+        return lens.pinhole
+    fx, fy, cx, cy = lens.pinhole
+    sides = np.array([[[0, cy]], [[shape[1] - 1, cy]]], float)
+    undistort = cv2.fisheye.undistortPoints if lens.fisheye else cv2.undistortPoints
+    span = np.ptp(undistort(sides, _matrix(lens.pinhole), np.array(lens.distortion)).reshape(2, 2)[:, 0])
+    zoom = float(np.clip(shape[1] / fx / span, _WIDEST_ZOOM, 1)) if span > 0 else _WIDEST_ZOOM
+    return fx * zoom, fy * zoom, cx, cy
+
+
+def _resampled(
+    image: np.ndarray, lens: Lens, turn: tuple[float, ...], ideal: tuple[float, ...], shape: tuple[int, ...]
+) -> View:
+    source = None
+    if not (_is_ideal(lens) and lens.pinhole == ideal and image.shape == shape and np.allclose(turn, 0)):
+        source = _source_pixels(lens, turn, ideal, shape)
+        image = cv2.remap(image, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return View(image, np.array(ideal[:2]), np.array(ideal[2:]), cv2.Rodrigues(np.array(turn))[0], source)
+
+
+@lru_cache(maxsize=4)
+def _source_pixels(
+    lens: Lens, turn: tuple[float, ...], ideal: tuple[float, ...], shape: tuple[int, ...]
+) -> np.ndarray:
+    build = cv2.fisheye.initUndistortRectifyMap if lens.fisheye else cv2.initUndistortRectifyMap
+    view_from_camera = cv2.Rodrigues(-np.array(turn))[0]
+    real = _matrix(lens.pinhole), np.array(lens.distortion)
+    return np.dstack(build(*real, view_from_camera, _matrix(ideal), shape[::-1], cv2.CV_32FC1))
