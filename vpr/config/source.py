@@ -1,7 +1,48 @@
 """How a recording is read."""
 
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
 from vpr.config.section import Section
 
 
+def _topic(what: str) -> Any:
+    return Field(None, description=f"Bag topic of {what}. Unset: chosen from the bag; `none`: not used.")
+
+
 class SourceSettings(Section):
-    pass
+    rate: float | None = Field(
+        None,
+        ge=0.001,
+        le=10_000,
+        description="Frames a second. A stamped recording is thinned to it; other images are stamped at it.",
+    )
+    recursive: bool = Field(False, description="Read the images in a folder's subfolders too.")
+    geotags: Path | None = Field(None, description="CSV of latitude and longitude by image name or by time.")
+    image_topic: str | None = Field(None, description="Bag topic of the camera. Unset: chosen from the bag.")
+    camera_info_topic: str | None = _topic("the camera's CameraInfo")
+    depth_topic: str | None = _topic("depth images registered to the camera")
+    right_topic: str | None = _topic("the right camera of a stereo pair")
+    right_camera_info_topic: str | None = _topic("the right camera's CameraInfo")
+    odometry_topic: str | None = _topic("Odometry or PoseStamped messages")
+    gps_topic: str | None = _topic("NavSatFix messages")
+    odometry_frame: str | None = Field(
+        None, description="Take poses from tf, in this frame. Unset: `odom`, if there is no odometry topic."
+    )
+    body_frame: str | None = Field(
+        None, description="The robot's tf frame. Unset: the odometry's child frame, else `base_link`."
+    )
+    camera_frame: str | None = Field(
+        None, description="The camera's optical tf frame. Unset: the one in the image's header."
+    )
+    max_gap: float = Field(
+        2.0, gt=0, le=3600, description="Seconds between two poses or fixes that are still interpolated."
+    )
+    pose_tolerance: float = Field(
+        0.1, ge=0, le=60, description="Seconds to the nearest pose, where none can be interpolated."
+    )
+    pair_tolerance: float = Field(
+        0.02, ge=0, le=1, description="Seconds between an image and its depth or right image."
+    )

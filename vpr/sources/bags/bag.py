@@ -1,0 +1,165 @@
+"""A recording as one stream of messages, however many files hold it. The files are only ever read."""
+
+import shutil
+import sqlite3
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, suppress
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import yaml
+from rosbags.serde import SerdeError
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+from vpr.errors import VprError
+from vpr.sources.bags.files import ZSTD_MAGIC, bag_files, storage_kind
+from vpr.sources.bags.mcap import McapStorage
+from vpr.sources.bags.ros1 import Ros1Storage
+from vpr.sources.bags.sqlite import SqliteStorage
+from vpr.sources.bags.storage import DAMAGE, Channel, Message, Payload, Storage, decompress, merge, zstd
+
+_STORAGES: dict[str | None, Callable[[Path], Storage]] = {
+    "ros1": Ros1Storage,
+    "mcap": McapStorage,
+    "sqlite": SqliteStorage,
+}
+_SPARE_DISK_BYTES = 256 << 20
+_MAX_METADATA_BYTES = 16 << 20
+
+
+class Bag:
+    def __init__(self, path: Path) -> None:
+        self.notes: list[str] = []
+        self.types: dict[str, str] = {}  # By topic.
+        self.counts: Counter[str] = Counter()  # What the files say that they hold.
+        self.promised: Counter[str] = Counter()  # What metadata.yaml says.
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._storages: list[Storage] = []
+        try:
+            self._open(path, bag_files(path))
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, path: Path, files: list[Path]) -> None:
+        failures = []
+        for file in files:
+            readable = self._prepare(file)
+            try:
+                storage = _STORAGES[storage_kind(readable)](readable)
+            except (VprError, *DAMAGE) as error:
+                vague = f"{file} is empty, or damaged at its very start; copy it again"
+                failures.append(str(error) if isinstance(error, VprError) else vague)
+                continue
+            self._storages.append(storage)
+            for key, channel in storage.channels.items():
+                self.types[channel.topic] = channel.type
+                self.counts[channel.topic] += storage.counts[key]
+            if storage.unfinished or storage.lost_bytes:
+                self.notes.append(
+                    f"{file.name} is cut short or damaged: {storage.counts.total()} messages were found, "
+                    f"and about {storage.lost_bytes / 1e6:.2f} MB of it are missing or unreadable."
+                )
+        if not self._storages:
+            raise VprError(failures[0])
+        self.notes += [f"Left out: {failure}." for failure in failures]
+        self._storages.sort(key=lambda storage: storage.start)
+        if files != [path]:
+            self._compare_with_metadata(files)
+
+    def _compare_with_metadata(self, files: list[Path]) -> None:
+        """The metadata is only a promise: it may be stale, empty or absent, and the files are read anyway."""
+        path = files[0].with_name("metadata.yaml")
+        with suppress(OSError, yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError):
+            with path.open("rb") as file:
+                about = yaml.safe_load(file.read(_MAX_METADATA_BYTES))["rosbag2_bagfile_information"]
+            listed = {Path(name).name.removesuffix(".zstd") for name in about["relative_file_paths"]}
+            present = {file.name.removesuffix(".zstd") for file in files}
+            if missing := sorted(listed - present):
+                self.notes.append(f"metadata.yaml lists files that are missing: {', '.join(missing)}.")
+            if unlisted := sorted(present - listed):
+                self.notes.append(f"Also read, though metadata.yaml omits them: {', '.join(unlisted)}.")
+            for entry in about["topics_with_message_count"]:
+                self.promised[entry["topic_metadata"]["name"]] += int(entry["message_count"])
+
+    def _prepare(self, file: Path) -> Path:
+        """The file itself, or a temporary copy that is unpacked or has its write-ahead log applied."""
+        if storage_kind(file) == "zstd":
+            return self._unpack(file)
+        log = Path(f"{file.resolve()}-wal")
+        if not (log.is_file() and log.stat().st_size):
+            return file
+        copy = self._temporary(file, file.stat().st_size + 2 * log.stat().st_size)
+        shutil.copyfile(file, copy)
+        shutil.copyfile(log, f"{copy}-wal")
+        try:
+            with closing(sqlite3.connect(copy)) as database:
+                database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self.notes.append(f"{file.name} was not closed; the messages in {log.name} are included.")
+        except sqlite3.Error:
+            self.notes.append(
+                f"{log.name} cannot be applied, so its {log.stat().st_size} bytes are left out."
+            )
+        return copy
+
+    def _unpack(self, file: Path) -> Path:
+        copy = self._temporary(file, file.stat().st_size)
+        with zstd.open(file) as packed, copy.open("wb") as unpacked:
+            try:
+                while block := packed.read1(1 << 20):
+                    _check_space(copy.parent, len(block), file)
+                    unpacked.write(block)
+            except (EOFError, zstd.ZstdError):
+                self.notes.append(
+                    f"{file.name} is cut short or damaged after {unpacked.tell() / 1e6:.2f} MB."
+                )
+        return copy
+
+    def _temporary(self, file: Path, size: int) -> Path:
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="vpr-bag-")
+        _check_space(Path(self._scratch.name), size, file)
+        return Path(self._scratch.name, file.name)
+
+    def messages(self, topics: Collection[str]) -> Iterator[Message]:
+        """These topics' messages, by time of arrival."""
+        return merge((storage.start, partial(storage.messages, topics)) for storage in self._storages)
+
+    def first(self, topic: str) -> Any:
+        """The topic's first sound message, if it is among its first few."""
+        stored = islice(self.messages([topic]), 20)
+        return next(filter(None, (deserialize(channel, data) for _, channel, data in stored)), None)
+
+    def close(self) -> None:
+        if self._scratch:
+            self._scratch.cleanup()
+
+
+def _check_space(folder: Path, size: int, file: Path) -> None:
+    if shutil.disk_usage(folder).free < size + _SPARE_DISK_BYTES:
+        raise VprError(f"{folder.parent} has no room for a copy of {file.name}; set TMPDIR to a larger disk")
+
+
+def deserialize(channel: Channel, data: Payload) -> Any:
+    """None for a damaged message. Only standard types are read, so the bag's own definitions do not matter."""
+    try:
+        if channel.serialization == "cdr" and data[:4] == ZSTD_MAGIC:
+            data = decompress(data, "zstd")
+        return _deserializer(channel.serialization)(data, channel.type.replace("tf/msg/tfMessage", _TF))
+    except (SerdeError, AssertionError, *DAMAGE):
+        return None
+
+
+_TF = "tf2_msgs/msg/TFMessage"
+
+
+@cache
+def _deserializer(serialization: str) -> Callable[[Any, str], object]:
+    if serialization != "ros1":
+        return get_typestore(Stores.ROS2_HUMBLE).deserialize_cdr
+    store = get_typestore(Stores.ROS1_NOETIC)
+    store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", _TF))
+    return store.deserialize_ros1

@@ -1,0 +1,142 @@
+"""Image files and bytes to uint8 arrays.
+
+Every source ends here, so the same picture gives the same pixels from a folder, a bag or `cv2.imread`.
+That is why colour JPEGs are not decoded straight to grey: their luma differs from a converted BGR image.
+"""
+
+import io
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from vpr.errors import VprError
+from vpr.frame import MAX_IMAGE_PIXELS
+
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pnm", ".jp2"}
+MAX_IMAGE_BYTES = 1 << 30
+
+_CODECS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP", "JPEG2000")
+_SMALLEST_REDUCED_SIDE = 1280  # Camera frames up to twice this are always decoded whole.
+_REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
+
+# Pillow only reads headers here, and check_size is the limit.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+Encoded = bytes | memoryview | np.ndarray
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts 2.jpg before 10.jpg, whatever the letter case."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def find_images(folder: Path, recursive: bool = False) -> list[Path]:
+    """The image files in natural order. Broken links are listed, so that reading them is reported."""
+    return list(_walk(folder, recursive, frozenset()))
+
+
+def _walk(folder: Path, recursive: bool, above: frozenset[Path]) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:  # A link back to a parent.
+        return
+    try:
+        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith((".", "__MACOSX"))]
+    except OSError as error:
+        raise VprError(f"cannot list {folder}: {error.strerror}") from error
+    paths = [(folder / entry.name, entry.is_dir()) for entry in entries]
+    for path, is_folder in sorted(paths, key=lambda item: (natural_key(item[0].stem), item[0].name)):
+        if is_folder and recursive:
+            yield from _walk(path, recursive, above | {real})
+        elif not is_folder and path.suffix.lower() in IMAGE_SUFFIXES:
+            yield path
+
+
+def read_image(path: Path, preferred_side: int | None = None) -> np.ndarray:
+    """uint8 grey or BGR, upright. A photo far larger than `preferred_side` is decoded at a reduced size."""
+    return decode_image(read_image_bytes(path), str(path), preferred_side)
+
+
+def read_image_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_IMAGE_BYTES or not path.is_file():
+            raise VprError(f"{path} is not an image file of at most {MAX_IMAGE_BYTES >> 30} GB")
+        return path.read_bytes()
+    except OSError as error:
+        raise VprError(f"cannot read {path}: {error.strerror}") from error
+
+
+def decode_image(data: Encoded, name: str, preferred_side: int | None = None) -> np.ndarray:
+    return to_uint8(decode_samples(data, name, preferred_side))
+
+
+def decode_samples(data: Encoded, name: str, preferred_side: int | None = None) -> np.ndarray:
+    """Grey or BGR at the stored bit depth. The size is checked before any pixel is unpacked."""
+    try:
+        header = Image.open(io.BytesIO(memoryview(data)), formats=_CODECS)  # type: ignore[arg-type]
+    except Image.DecompressionBombError as error:
+        raise VprError(f"{name} has over {MAX_IMAGE_PIXELS // 10**6} megapixels; reduce it") from error
+    except Exception as error:  # Pillow's parsers raise many kinds on damaged headers.
+        raise VprError(f"{name} is not a readable image; save it as JPEG or PNG") from error
+    check_size(*header.size, name)
+    flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
+    if preferred_side and header.format in ("JPEG", "MPO"):
+        spare = max(header.size) / max(2 * preferred_side, _SMALLEST_REDUCED_SIDE)
+        flags = next((flag for factor, flag in _REDUCED.items() if factor <= spare), flags)
+    try:
+        samples = cv2.imdecode(np.frombuffer(data, np.uint8), flags)  # type: ignore[arg-type]
+    except cv2.error:
+        samples = None
+    if samples is None:
+        raise VprError(f"{name} is damaged or cut short; copy it again")
+    return samples
+
+
+def check_size(width: int, height: int, name: str) -> None:
+    if not 0 < width * height <= MAX_IMAGE_PIXELS:
+        raise VprError(
+            f"{name} is {width}x{height}; an image has from 1 pixel to {MAX_IMAGE_PIXELS // 10**6} megapixels"
+        )
+
+
+def to_uint8(samples: np.ndarray) -> np.ndarray:
+    """Keep the top 8 of the bits in use. Stretch what fills only a narrow band, as thermal images do."""
+    if samples.dtype == np.uint8:
+        return samples
+    if samples.dtype != np.uint16:
+        samples = _as_counts(samples)
+    shift = max(8, (int(samples.max()).bit_length() + 1) // 2 * 2) - 8  # Sensors have 10, 12, 14 or 16 bits.
+    step = max(1, min(samples.shape[:2]) // 60)
+    values = np.sort(samples[::step, ::step], axis=None)
+    low, high = int(values[len(values) // 200]), int(values[-1 - len(values) // 200])  # Not dead pixels.
+    if shift and (high - low) >> shift < 64:
+        gain = 255 / max(high - low, 255)  # Never above 1: a blank image must not become noise.
+        return np.clip((samples - np.float32(low)) * gain + 0.5, 0, 255).astype(np.uint8)
+    return (samples >> shift).astype(np.uint8)
+
+
+def _as_counts(samples: np.ndarray) -> np.ndarray:
+    """Spread signed or floating-point samples, whose unit is unknown, over 16 bits."""
+    values = samples.astype(np.float64)
+    finite = np.isfinite(values)
+    low, high = (values[finite].min(), values[finite].max()) if finite.any() else (0.0, 1.0)
+    if low >= 0 and high < 256:
+        low, high = 0.0, 1.0 if high <= 1 else 255.0
+    counts = (np.where(finite, values, low) - low) * (65535 / ((high - low) or 1.0))
+    return np.minimum(counts + 0.5, 65535).astype(np.uint16)
+
+
+def to_metres(samples: np.ndarray, name: str, counts_per_metre: float = 1000.0) -> np.ndarray:
+    """Depth as float32 metres, 0 where it is unknown."""
+    if samples.ndim != 2 or samples.dtype.itemsize == 1:
+        raise VprError(f"{name} is no depth image: depth has one channel of 16-bit integers or floats")
+    metres = samples.astype(np.float32)
+    if samples.dtype.kind != "f":
+        metres /= counts_per_metre
+    metres[~(np.isfinite(metres) & (metres > 0))] = 0
+    return metres

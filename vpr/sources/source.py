@@ -1,0 +1,126 @@
+"""What every source of frames shares: thinning, poses and geotags from files, and counting what is lost."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from vpr.config.source import SourceSettings
+from vpr.errors import VprError
+from vpr.frame import Frame
+from vpr.sources.geotags import ByName, read_geotags
+from vpr.sources.poses import read_poses
+
+UNREADABLE = "unreadable image"
+THINNED = "above the rate"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A frame that is not decoded yet."""
+
+    id: int
+    stamp: float | None
+    load: Callable[[], Frame]
+    path: Path | None = None
+
+
+class Source(ABC):
+    """Iterating yields Frames whose `id` is their position in the input. `notes` is complete at the end."""
+
+    def __init__(self, path: Path, settings: SourceSettings, preferred_side: int | None = None) -> None:
+        self.path, self.settings, self.preferred_side = path, settings, preferred_side
+        self.name = path.resolve().name
+        self.total: int | None = None  # Frames in the input, those that will be skipped included.
+        self.stamped = True
+        self.skipped: Counter[str] = Counter()
+        self.notes: list[str] = []
+        self._pose_of: Callable[[Entry], np.ndarray | None] | None = None
+        self._row_stamps: np.ndarray | None = None
+        self._pose_path: Path | None = None
+        self._geotags = read_geotags(settings.geotags) if settings.geotags else None
+
+    @abstractmethod
+    def entries(self) -> Iterator[Entry]: ...
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+    def __enter__(self) -> "Source":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def note(self, remark: str) -> None:
+        if remark not in self.notes and len(self.notes) < 100:
+            self.notes.append(remark)
+
+    def use_poses(self, path: Path) -> None:
+        """Take poses from a file: by image name, else by time, else one line for each frame."""
+        trajectory, settings = read_poses(path), self.settings
+        self._pose_path = path
+        named = ByName(zip(trajectory.names or (), trajectory.poses, strict=False))
+        if trajectory.names and any(entry.path and named.find(entry.path) for entry in self._files()):
+            self._pose_of = lambda entry: next(iter(named.find(entry.path or Path())), None)
+        elif len(trajectory.poses) == self.total and (trajectory.stamps is None or not self.stamped):
+            self._pose_of = lambda entry: trajectory.poses[min(entry.id, len(trajectory.poses) - 1)]
+            self._row_stamps = None if self.stamped else trajectory.stamps
+        elif trajectory.stamps is not None and (self.stamped or settings.rate):
+            self._pose_of = lambda entry: trajectory.at(
+                entry.stamp or 0.0, settings.max_gap, settings.pose_tolerance
+            )
+        else:
+            raise VprError(
+                f"{path} has {len(trajectory.poses)} poses for {self.total} frames, and they cannot be paired "
+                "by time; give one pose for each frame, or a column of image names"
+            )
+
+    def _files(self) -> Iterator[Entry]:
+        """The entries that are image files."""
+        return iter(())
+
+    def __iter__(self) -> Iterator[Frame]:
+        self.skipped.clear()
+        failure, count, posed, tagged = None, 0, 0, 0
+        for entry in self._timed_entries():
+            try:
+                frame = entry.load()
+            except VprError as error:
+                failure = failure or error
+                self.skipped[UNREADABLE] += 1
+                self.note(f"The first unreadable image: {failure}")
+                continue
+            pose = self._pose_of(entry) if self._pose_of else frame.pose
+            fix = self._geotags and self._geotags.find(entry.path, entry.stamp, self.settings.max_gap)
+            count, posed, tagged = count + 1, posed + (pose is not None), tagged + (fix is not None)
+            yield replace(frame, id=entry.id, stamp=entry.stamp, pose=pose, gps=fix or frame.gps)
+        if not count:
+            raise VprError(f"no image in {self.path} can be read" + (f": {failure}" if failure else ""))
+        for table, found, what in (
+            (self._pose_path, posed, "pose"),
+            (self.settings.geotags, tagged, "geotag"),
+        ):
+            if table and found < count:
+                self.note(f"{table.name} has no {what} for {count - found} of {count} frames.")
+
+    def _timed_entries(self) -> Iterator[Entry]:
+        rate, due = self.settings.rate, -math.inf
+        for entry in self.entries():
+            if self._row_stamps is not None:
+                entry = replace(
+                    entry, stamp=float(self._row_stamps[min(entry.id, len(self._row_stamps) - 1)])
+                )
+            if rate and entry.stamp is None:
+                entry = replace(entry, stamp=entry.id / rate)
+            elif rate and entry.stamp is not None:
+                early = (due - entry.stamp) * rate  # In periods; beyond one, the clock jumped back.
+                if 0.1 < early < 1.2:
+                    self.skipped[THINNED] += 1
+                    continue
+                due = (due if -1 < early <= 0.1 else entry.stamp) + 1 / rate
+            yield entry
