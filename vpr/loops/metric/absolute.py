@@ -1,6 +1,7 @@
 """The pose, in another view, of points with known depth."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -28,6 +29,13 @@ class Points:
         return Points(self.rays[chosen], self.inverse_depths[chosen], self.sigma)
 
 
+class Sightings(NamedTuple):
+    points: Points
+    pixels: np.ndarray  # Where each appears in the view ...
+    sigmas: np.ndarray  # ... and how surely.
+    view: View
+
+
 def ransac_settings(threshold: float) -> cv2.UsacParams:
     """Seeded, and brief: a pose that needs many draws has too few inliers to be accepted."""
     settings = cv2.UsacParams()
@@ -36,8 +44,9 @@ def ransac_settings(threshold: float) -> cv2.UsacParams:
     return settings
 
 
-def consensus_pose(points: Points, pixels: np.ndarray, view: View, least: int) -> np.ndarray | None:
+def consensus_pose(seen: Sightings, least: int) -> np.ndarray | None:
     """PnP in RANSAC; None with fewer than `least` inliers."""
+    points, pixels, _, view = seen
     found, _, turn, shift, inliers = cv2.solvePnPRansac(
         points.rays / points.inverse_depths[:, None], pixels, view.matrix, None, params=ransac_settings(4)
     )
@@ -62,13 +71,12 @@ def project(pose: np.ndarray, points: Points, view: View) -> tuple[np.ndarray, n
     return view.pixels(seen), slopes * (view.focal / seen[:, 2:])[:, :, None]
 
 
-def errors(
-    pose: np.ndarray, points: Points, pixels: np.ndarray, sigmas: np.ndarray, view: View
-) -> tuple[np.ndarray, np.ndarray]:
+def errors(pose: np.ndarray, seen: Sightings) -> tuple[np.ndarray, np.ndarray]:
     """Reprojection errors in sigmas, and their derivatives by the pose and by the shared depth error.
 
     An error in depth slides a point along its epipolar line, so errors in that direction count less.
     """
+    points, pixels, sigmas, view = seen
     predicted, slopes = project(pose, points, view)
     offsets, slopes = (pixels - predicted) / sigmas[:, None], slopes / sigmas[:, None, None]
     slide = slopes @ pose[:3, 3] * points.sigma
@@ -86,12 +94,10 @@ def agreeing(residuals: np.ndarray) -> np.ndarray:
     return (residuals**2).sum(axis=1) < _INLIER
 
 
-def refine(
-    pose: np.ndarray, points: Points, pixels: np.ndarray, sigmas: np.ndarray, view: View
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def refine(pose: np.ndarray, seen: Sightings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Robust Gauss-Newton. Returns the pose, its covariance and which points agree with it."""
     for _ in range(8):
-        residuals, jacobian = errors(pose, points, pixels, sigmas, view)
+        residuals, jacobian = errors(pose, seen)
         weighted = (jacobian / (1 + (residuals**2).sum(axis=1) / 4)[:, None, None] ** 2).reshape(-1, 7)
         information = weighted.T @ jacobian.reshape(-1, 7) + np.diag([1e-6] * 6 + [1])
         step = np.linalg.solve(information[:6, :6], weighted[:, :6].T @ residuals.ravel())

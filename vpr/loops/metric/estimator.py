@@ -1,7 +1,7 @@
 """From a frame and a stored place to a constraint, or to a refusal."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
@@ -20,16 +20,11 @@ from vpr.loops.result import Constraint
 
 _MATCHES = 200  # The most that are used of the descriptor matches ...
 _PATCHES = 250  # ... and of the points that a pose predicts.
+_TILES = 6
 _KEYPOINT_SIGMA = 0.7  # Pixels of the keypoint's level.
 _PATCH_SIGMA = 0.5  # Pixels of the level that the patch was aligned at.
 _CORRELATION = 2.5  # Neighbouring patches err alike, so a pose's sigma is this many times the formal one.
 _CALIBRATION_SIGMAS = np.array([0.005] * 3 + [math.radians(0.1)] * 3)  # No pose is surer than these.
-
-
-class _Matches(NamedTuple):
-    query: np.ndarray
-    place: np.ndarray
-    turns: np.ndarray  # Radians from each of the query's keypoints to its partner.
 
 
 class MetricEstimator:
@@ -55,16 +50,10 @@ class MetricEstimator:
         if self._last is None or self._last[0] is not frame:
             self._last = frame, see(frame, frame.camera, self.settings.depth_noise)
         query, place = self._last[1], flat_sight(view)
-        has_depth = np.sum(query.points.near) >= self.settings.min_inliers
-        # Upright descriptors stand a change of light better; oriented ones find a camera that has rolled.
-        for oriented in (False, True):
-            (ours, our_angles), (theirs, their_angles) = query.describe(oriented), place.describe(oriented)
-            first, second = match(ours, theirs)
-            matches = _Matches(first, second, their_angles[second] - our_angles[first])
-            constraint = (self._with_scale if has_depth else self._without_scale)(query, place, matches)
-            if constraint is not None:
-                return constraint
-        return None
+        if query.points.near.sum() < self.settings.min_inliers:
+            return self._without_scale(query, place)
+        consensus = self._consensus(query, place)
+        return self._verified(query, place, *consensus) if consensus else None
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, rather than at the first loop."""
@@ -75,36 +64,52 @@ class MetricEstimator:
         frame = Frame(wall[:, :-8], right=wall[:, 8:], camera=camera)
         self.estimate(frame, self.pack(frame) or b"")
 
-    def _with_scale(self, query: Sight, place: Sight, matches: _Matches) -> Constraint | None:
-        settings, view = self.settings, place.view
-        usable = np.flatnonzero(query.points.near[matches.query])[:_MATCHES]
-        if len(usable) < settings.min_inliers:
-            return None
-        partners = matches.place[usable]
-        matched = query.points[matches.query[usable]], place.keypoints.pixels[partners]
-        sigmas = _KEYPOINT_SIGMA * STEP ** place.keypoints.levels[partners]
-        pose = absolute.consensus_pose(*matched, view, settings.min_inliers // 2)
-        if pose is None:
-            return None
-        pose, _, inliers = absolute.refine(pose, *matched, sigmas, view)
-        if inliers.sum() < settings.min_inliers:
-            return None
+    def _consensus(self, query: Sight, place: Sight) -> tuple[np.ndarray, absolute.Sightings] | None:
+        """A rough pose that enough keypoint matches agree with, and all the matches."""
+        least = self.settings.min_inliers
+        for ours, theirs, _ in _matchings(query, place):
+            usable = np.flatnonzero(query.points.near[ours])[:_MATCHES]
+            if len(usable) < least:
+                continue
+            ours, theirs = ours[usable], theirs[usable]
+            sigmas = _KEYPOINT_SIGMA * STEP ** place.keypoints.levels[theirs]
+            matched = absolute.Sightings(
+                query.points[ours], place.keypoints.pixels[theirs], sigmas, place.view
+            )
+            if (pose := absolute.consensus_pose(matched, least // 2)) is not None:
+                pose, _, inliers = absolute.refine(pose, matched)
+                if inliers.sum() >= least:
+                    return pose, matched
+        return None
 
+    def _verified(
+        self, query: Sight, place: Sight, pose: np.ndarray, matched: absolute.Sightings
+    ) -> Constraint | None:
+        settings, view = self.settings, place.view
         # Look for every point that the pose puts in view: for accuracy, and to see how many are there.
         predicted, slopes = absolute.project(pose, query.points, view)
         margin, size = 10, np.array(view.image.shape[::-1])
         visible = np.flatnonzero(((predicted > margin) & (predicted < size - margin)).all(axis=1))[:_PATCHES]
         warps = slopes[visible] @ pose[:3, :2] / query.view.focal
         pixels, scales, found = align(query.keypoints, visible, place.keypoints, predicted[visible], warps)
-        pose, covariance, confirmed = absolute.refine(
-            pose, query.points[visible[found]], pixels[found], _PATCH_SIGMA * scales[found], view
+        aligned = absolute.Sightings(
+            query.points[visible[found]], pixels[found], _PATCH_SIGMA * scales[found], view
         )
-        # Some patch fits wherever one is expected, so only matches made without the pose count as support.
-        support = int(absolute.agreeing(absolute.errors(pose, *matched, sigmas, view)[0]).sum())
+        pose, covariance, confirmed = absolute.refine(pose, aligned)
         covariance *= _CORRELATION**2
+        # Some patch fits wherever one is expected, so only matches made without the pose count as support.
+        inliers = absolute.agreeing(absolute.errors(pose, matched)[0])
+        # A moved object agrees in one part of the view; in other light few points do, but all over it.
+        expected, supported = (
+            set(pixels * _TILES // size @ [1, _TILES])
+            for pixels in (predicted[visible], matched.pixels[inliers])
+        )
+        agreement = max(
+            confirmed.sum() / max(len(visible), 1), len(expected & supported) / max(len(expected), 1)
+        )
         if (
-            support < settings.min_inliers
-            or confirmed.sum() < settings.min_agreement * len(visible)
+            inliers.sum() < settings.min_inliers
+            or agreement < settings.min_agreement
             or largest_sigma(covariance[:3, :3]) > settings.max_position_sigma
             or largest_sigma(covariance[3:, 3:]) > math.radians(settings.max_rotation_sigma)
         ):
@@ -112,17 +117,20 @@ class MetricEstimator:
         axes = np.kron(np.eye(2), query.view.rotation)
         information = np.linalg.inv(axes @ covariance @ axes.T + np.diag(_CALIBRATION_SIGMAS**2))
         pose[:3, :3] = pose[:3, :3] @ query.view.rotation.T
-        return Constraint(pose, True, support, (information + information.T) / 2)
+        return Constraint(pose, True, int(inliers.sum()), (information + information.T) / 2)
 
-    def _without_scale(self, query: Sight, place: Sight, matches: _Matches) -> Constraint | None:
+    def _without_scale(self, query: Sight, place: Sight) -> Constraint | None:
         settings = self.settings
-        ours, theirs, turns = (column[:_MATCHES] for column in matches)
-        zoom = STEP ** (place.keypoints.levels[theirs] - query.keypoints.levels[ours])
-        cos, sin = zoom * np.cos(turns), zoom * np.sin(turns)
-        warps = np.column_stack([cos, -sin, sin, cos]).reshape(-1, 2, 2)
-        guesses = place.keypoints.pixels[theirs]
-        pixels, scales, found = align(query.keypoints, ours, place.keypoints, guesses, warps)
-        if found.sum() < settings.min_inliers:
+        for matching in _matchings(query, place):
+            ours, theirs, turns = (column[:_MATCHES] for column in matching)
+            zoom = STEP ** (place.keypoints.levels[theirs] - query.keypoints.levels[ours])
+            cos, sin = zoom * np.cos(turns), zoom * np.sin(turns)
+            warps = np.column_stack([cos, -sin, sin, cos]).reshape(-1, 2, 2)
+            guesses = place.keypoints.pixels[theirs]
+            pixels, scales, found = align(query.keypoints, ours, place.keypoints, guesses, warps)
+            if found.sum() >= settings.min_inliers:
+                break
+        else:
             return None
         sigmas = _PATCH_SIGMA * scales[found] / place.view.focal.mean()
         motion = relative_motion(query.points.rays[ours[found]], place.view.rays(pixels[found]), sigmas)
@@ -135,3 +143,14 @@ class MetricEstimator:
         pose = np.eye(4)
         pose[:3, :3], pose[:3, 3] = motion.rotation @ query.view.rotation.T, motion.direction
         return Constraint(pose, False, motion.inliers, None)
+
+
+def _matchings(query: Sight, place: Sight) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The query's keypoints, their partners in the place, and the radians that each has turned by.
+
+    Upright descriptors stand a change of light better; oriented ones find a camera that has rolled.
+    """
+    for oriented in (False, True):
+        (first, first_angles), (second, second_angles) = query.describe(oriented), place.describe(oriented)
+        ours, theirs = match(first, second)
+        yield ours, theirs, second_angles[theirs] - first_angles[ours]

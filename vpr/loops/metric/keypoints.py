@@ -26,9 +26,19 @@ _POOLING *= np.exp(-0.5 * ((np.arange(_SIDE) - 7.5) / 8) ** 2).astype("f4")
 _DIRECTIONS = np.array([[math.cos(k * math.pi / 4), math.sin(k * math.pi / 4)] for k in range(8)], "f4")
 
 
+def square_grid(side: int) -> np.ndarray:
+    """The x and y offsets of a square's samples from its centre, row by row."""
+    return np.mgrid[:side, :side][::-1].reshape(2, -1).astype(np.float32, order="C") - np.float32(
+        (side - 1) / 2
+    )
+
+
+_GRID = square_grid(_ROW)
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Keypoints:
-    pyramid: tuple[np.ndarray, ...]  # uint8; pixel p of level n is at (p + 0.5) * STEP**n - 0.5.
+    pyramid: tuple[np.ndarray, ...]  # float32; pixel p of level n is at (p + 0.5) * STEP**n - 0.5.
     pixels: np.ndarray  # x, y at full resolution, strongest first.
     levels: np.ndarray
 
@@ -39,12 +49,12 @@ class Keypoints:
 
 
 def find_keypoints(image: np.ndarray) -> Keypoints:
-    pyramid, found = [image.copy()], []
-    smooth = cv2.GaussianBlur(image, (3, 3), 0)
+    pyramid, found = [image.astype(np.float32)], []
+    smooth = cv2.GaussianBlur(pyramid[0], (3, 3), 0)
     for level in range(1, LEVELS):
         pyramid.append(cv2.resize(smooth, None, fx=1 / STEP, fy=1 / STEP, interpolation=cv2.INTER_LINEAR))
         smooth = cv2.GaussianBlur(pyramid[-1], (3, 3), 0)
-        peaks = _peaks(cv2.GaussianBlur(pyramid[-1].astype(np.float32), (7, 7), 1.3))
+        peaks = _peaks(cv2.GaussianBlur(smooth, (5, 5), 0))
         peaks[:, :2] = (peaks[:, :2] + 0.5) * STEP**level - 0.5
         found.append(np.column_stack([peaks, np.full(len(peaks), level)]))
     table = np.concatenate(found)
@@ -62,17 +72,25 @@ def match(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return order, nearest[order]
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
-def sample(image: np.ndarray, x: float, y: float) -> float:
-    """Bilinear interpolation, with the border repeated."""
-    x = min(max(x, 0.0), image.shape[1] - 1.001)
-    y = min(max(y, 0.0), image.shape[0] - 1.001)
-    left, top = np.uint32(x), np.uint32(y)
-    right, bottom = left + np.uint32(1), top + np.uint32(1)
-    across = x - left
-    upper = image[top, left] * (1 - across) + image[top, right] * across
-    lower = image[bottom, left] * (1 - across) + image[bottom, right] * across
-    return upper + (y - top) * (lower - upper)
+@njit(cache=True, nogil=True, fastmath=True)
+def sample(
+    image: np.ndarray, x: float, y: float, warp: tuple[float, ...], grid: np.ndarray, out: np.ndarray
+) -> None:
+    """Interpolate at the offsets `grid` (2xN) from x, y, under a 2x2 `warp`. The border is repeated."""
+    single = np.float32
+    a, b, c, d = single(warp[0]), single(warp[1]), single(warp[2]), single(warp[3])
+    right, bottom = single(image.shape[1] - 1.01), single(image.shape[0] - 1.01)
+    flat, width, one = image.reshape(-1), np.uint64(image.shape[1]), np.uint64(1)
+    us, vs = grid[0], grid[1]
+    for k in range(len(out)):
+        u = min(max(single(x) + a * us[k] + b * vs[k], single(0)), right)
+        v = min(max(single(y) + c * us[k] + d * vs[k], single(0)), bottom)
+        column, row = np.int32(u), np.int32(v)
+        at, across = np.uint64(row) * width + np.uint64(column), u - single(column)
+        upper, lower = flat[at], flat[at + width]
+        upper += across * (flat[at + one] - upper)
+        lower += across * (flat[at + width + one] - lower)
+        out[k] = upper + (v - single(row)) * (lower - upper)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -89,18 +107,18 @@ def _peaks(image: np.ndarray) -> np.ndarray:
             # The trace term puts down edges, along which a point would slide.
             out[x + 1] = abs(xx * yy - xy * xy) - np.float32(0.06) * (xx + yy) * (xx + yy)
     peaks = np.zeros((height // _CELL + 1, width // _CELL + 1, 3))
+    crest = np.zeros(width, np.float32)
     for y in range(_MARGIN, height - _MARGIN):
         above, row, below = response[y - 1], response[y], response[y + 1]
-        for x in range(np.uint32(_MARGIN), np.uint32(max(width - _MARGIN, 0))):
-            value = row[x]
-            if value < _FAINTEST**2:
-                continue
-            around = max(above[x - 1], above[x], above[x + 1], below[x - 1], below[x], below[x + 1])
-            if value > max(around, row[x - 1], row[x + 1], peaks[y // _CELL, x // _CELL, 2] ** 2):
+        for x in range(width - 2):  # Apart from the loop below, so that it is vectorised.
+            around = max(above[x], above[x + 1], above[x + 2], below[x], below[x + 1], below[x + 2])
+            crest[x + 1] = row[x + 1] - max(around, row[x], row[x + 2], np.float32(_FAINTEST**2))
+        for x in range(_MARGIN, width - _MARGIN):
+            if crest[np.uint32(x)] > 0 and row[x] > peaks[y // _CELL, x // _CELL, 2] ** 2:
                 peak = peaks[y // _CELL, x // _CELL]
-                peak[0] = x + vertex(row[x - 1], value, row[x + 1])
-                peak[1] = y + vertex(above[x], value, below[x])
-                peak[2] = math.sqrt(value)
+                peak[0] = x + vertex(row[x - 1], row[x], row[x + 1])
+                peak[1] = y + vertex(above[x], row[x], below[x])
+                peak[2] = math.sqrt(row[x])
     table = peaks.reshape(-1, 3)
     return table[table[:, 2] > 0]
 
@@ -115,39 +133,35 @@ def vertex(before: float, peak: float, after: float) -> float:
 def _describe(
     pyramid: tuple[np.ndarray, ...], pixels: np.ndarray, levels: np.ndarray, oriented: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    descriptors, angles = np.zeros((len(pixels), 4, 4, 8), np.float32), np.zeros(len(pixels))
-    patch, rows = np.empty((_ROW, _ROW), np.float32), np.empty((4, _SIDE * 8), np.float32)
-    planes = np.empty(_SIDE * 8, np.float32)
+    descriptors, angles = np.zeros((len(pixels), 8, 4, 4), np.float32), np.zeros(len(pixels))
+    patch, rows = np.empty((_ROW, _ROW), np.float32), np.empty(_SIDE, np.float32)
+    planes = np.empty((8, _SIDE * _ROW), np.float32)
     for index in range(len(pixels)):
         image, scale = pyramid[levels[index]], STEP ** levels[index]
         x, y = (pixels[index, 0] + 0.5) / scale - 0.5, (pixels[index, 1] + 0.5) / scale - 0.5
         if oriented:
             angles[index] = _orientation(image, round(x), round(y))
         cos, sin = _SPACING * math.cos(angles[index]), _SPACING * math.sin(angles[index])
-        for row in range(_ROW):
-            for column in range(_ROW):
-                u, v = column - (_ROW - 1) / 2, row - (_ROW - 1) / 2
-                patch[row, column] = sample(image, x + cos * u - sin * v, y + sin * u + cos * v)
-        rows[:] = 0
-        for row in range(_SIDE):
-            for column in range(_SIDE):
-                gx = patch[row + 1, column + 2] - patch[row + 1, column]
-                gy = patch[row + 2, column + 1] - patch[row, column + 1]
-                floor = np.float32(0.7) * np.sqrt(gx * gx + gy * gy)
-                for k in range(8):
-                    along = gx * _DIRECTIONS[k, 0] + gy * _DIRECTIONS[k, 1]
-                    planes[column * 8 + k] = max(along - floor, np.float32(0))
+        sample(image, x, y, (cos, -sin, sin, cos), _GRID, patch.reshape(-1))
+        samples = patch.reshape(-1)
+        for k in range(_SIDE * _ROW - 2):
+            gx, gy = samples[k + _ROW + 2] - samples[k + _ROW], samples[k + 2 * _ROW + 1] - samples[k + 1]
+            floor = np.float32(0.7) * np.sqrt(gx * gx + gy * gy)
+            for turn in range(8):
+                along = gx * _DIRECTIONS[turn, 0] + gy * _DIRECTIONS[turn, 1]
+                planes[turn, k] = max(along - floor, np.float32(0))
+        for turn in range(8):
             for cell in range(4):
-                if _POOLING[cell, row] > 0:
-                    for k in range(_SIDE * 8):
-                        rows[cell, k] += _POOLING[cell, row] * planes[k]
-        for cell in range(4):
-            for across in range(4):
-                for column in range(max(4 * across - 2, 0), min(4 * across + 6, _SIDE)):
-                    for k in range(8):
-                        descriptors[index, cell, across, k] += (
-                            _POOLING[across, column] * rows[cell, column * 8 + k]
-                        )
+                for column in range(_SIDE):
+                    total = np.float32(0)
+                    for row in range(_SIDE):
+                        total += _POOLING[cell, row] * planes[turn, row * _ROW + column]
+                    rows[column] = total
+                for across in range(4):
+                    total = np.float32(0)
+                    for column in range(_SIDE):
+                        total += _POOLING[across, column] * rows[column]
+                    descriptors[index, turn, cell, across] = total
     flat = descriptors.reshape(len(pixels), 128)
     for descriptor in flat:
         weight = np.float32(1 / (descriptor.sum() + 1e-9))

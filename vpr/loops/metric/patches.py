@@ -5,14 +5,13 @@ import math
 import numpy as np
 from numba import njit
 
-from vpr.loops.metric.keypoints import LEVELS, STEP, Keypoints, sample, vertex
+from vpr.loops.metric.keypoints import LEVELS, STEP, Keypoints, sample, square_grid, vertex
 
 _RADIUS = 5
 _SIDE = 2 * _RADIUS + 1
 _AREA = _SIDE * _SIDE
-_U, _V = (
-    axis.ravel().astype("f4") for axis in np.mgrid[-_RADIUS : _RADIUS + 1, -_RADIUS : _RADIUS + 1][::-1]
-)
+_GRID, _PADDED_GRID = square_grid(_SIDE), square_grid(_SIDE + 2)
+_U, _V = _GRID
 _ITERATIONS = 10
 _STIFFNESS = 0.3  # Resistance to a change of shape, for a patch of unit contrast.
 _ALIKE = 0.85  # The correlation of two patches that show the same thing.
@@ -67,10 +66,9 @@ def _templates(
     padded = np.empty((_SIDE + 2, _SIDE + 2), np.float32)
     for index in range(len(pixels)):
         image, template, slope = pyramid[levels[index]], templates[index], slopes[index]
-        left, top = pixels[index, 0] - _RADIUS - 1, pixels[index, 1] - _RADIUS - 1
-        for row in range(_SIDE + 2):
-            for column in range(_SIDE + 2):
-                padded[row, column] = sample(image, left + column, top + row)
+        sample(
+            image, pixels[index, 0], pixels[index, 1], (1.0, 0.0, 0.0, 1.0), _PADDED_GRID, padded.reshape(-1)
+        )
         for row in range(_SIDE):
             for column in range(_SIDE):
                 k = row * _SIDE + column
@@ -102,8 +100,7 @@ def _descend(
         x, y = pixels[index]
         (a, b), (c, d) = warps[index]
         for _ in range(_ITERATIONS):
-            for k in range(_AREA):
-                patch[k] = sample(image, x + a * _U[k] + b * _V[k], y + c * _U[k] + d * _V[k])
+            sample(image, x, y, (a, b, c, d), _GRID, patch)
             _normalise(patch)
             correlation = np.float32(0)
             for k in range(_AREA):
