@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from vpr.config.section import Section
 
@@ -21,6 +21,13 @@ class SourceSettings(Section):
     )
     recursive: bool = Field(False, description="Read the images in a folder's subfolders too.")
     geotags: Path | None = Field(None, description="CSV of latitude and longitude by image name or by time.")
+    calibration: Path | None = Field(None, description="The camera's YAML file from ROS, EuRoC or Kalibr.")
+    intrinsics: tuple[PositiveFloat, PositiveFloat, float, float] | None = Field(
+        None, description="[fx, fy, cx, cy] in pixels, for an undistorted camera without a calibration file."
+    )
+    body_from_camera: tuple[float, float, float, float, float, float, float] | None = Field(
+        None, description="[x, y, z, qx, qy, qz, qw], metres: the optical frame in the frame of the poses."
+    )
     image_topic: str | None = Field(None, description="Bag topic of the camera. Unset: chosen from the bag.")
     camera_info_topic: str | None = _topic("the camera's CameraInfo")
     depth_topic: str | None = _topic("depth images registered to the camera")

@@ -14,6 +14,7 @@ from vpr.errors import VprError
 from vpr.frame import Camera, Frame
 from vpr.geometry import GpsFix
 from vpr.sources import messages
+from vpr.sources.calibration import Calibration
 from vpr.sources.timeline import Timeline, fix_at, nearest
 from vpr.sources.transforms import TransformTree, pose_at
 
@@ -33,6 +34,7 @@ class PendingFrame:
     id: int  # How many images came before it.
     stamp: float
     received: float
+    calibration: Calibration
     rectified: bool = False
     pose: np.ndarray | None = None
     gps: GpsFix | None = None
@@ -43,7 +45,8 @@ class PendingFrame:
 
     def decode(self, preferred_side: int | None = None) -> Frame:
         """Raises VprError if the image itself is unreadable. Safe to call from any thread."""
-        image = messages.image_of(self.message, None if self.companions else preferred_side)
+        measured = self.companions or self.calibration.camera
+        image = messages.image_of(self.message, None if measured else preferred_side)
         depth = right = None
         try:
             if "depth" in self.companions:
@@ -52,9 +55,9 @@ class PendingFrame:
                 right = messages.image_of(self.companions["right"])
         except VprError as error:
             self.problems.append(str(error))
-        return Frame(
-            image, self.stamp, self.id, self.pose, self.gps, depth, right, self._camera(image, right)
-        )
+        camera = self._camera(image, right)
+        frame = Frame(image, self.stamp, self.id, self.pose, self.gps, depth, right, camera)
+        return self.calibration.apply(frame, self.body_from_camera)
 
     def _camera(self, image: np.ndarray, right: np.ndarray | None) -> Camera | None:
         info, right_info = self.companions.get("camera_info"), self.companions.get("right_camera_info")
@@ -72,7 +75,7 @@ class PendingFrame:
                 self.problems.append("neither CameraInfo nor tf gives the right camera's calibration")
             else:
                 camera = replace(camera, right=second, left_from_right=baseline)
-        return replace(camera, body_from_camera=self.body_from_camera)
+        return camera
 
 
 def _fit_depth(depth: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -103,6 +106,7 @@ class FrameAssembler:
     ) -> None:
         self.settings, self.expected, self.wait, self.rectified = settings, set(expected), wait, rectified
         self.oddities: Counter[str] = Counter()  # Such as "image stamps are zero", with how often.
+        self.calibration = Calibration(settings, rectified)
         self.transforms = TransformTree(settings.max_gap, settings.pose_tolerance)
         self._streams: dict[str, Timeline[Any]] = {
             "odometry": Timeline(),
@@ -127,7 +131,8 @@ class FrameAssembler:
         if restarted:
             self._restart(role, stamp)
         if role == "image":
-            self._waiting.append(PendingFrame(message, self._count, stamp, received, self.rectified))
+            frame = PendingFrame(message, self._count, stamp, received, self.calibration, self.rectified)
+            self._waiting.append(frame)
             self._count += 1
             return
         stream, value = self._streams[role], message
@@ -209,7 +214,7 @@ class FrameAssembler:
             return settings.odometry_frame.lstrip("/"), body, camera
         if "odometry" in self.expected or "odometry" in self._reached or settings.odometry_topic == "none":
             return None, body, camera
-        # Only odometry by name: `map` jumps, `world` is often ground truth, and a root may be the robot itself.
+        # Only odometry by name: `map` jumps, `world` is often ground truth, and a root may be the robot.
         return (
             next((f for f in self.transforms.ancestry(body)[1:] if "odom" in f.lower()), None),
             body,
@@ -243,7 +248,7 @@ class FrameAssembler:
             if (index := nearest(streams[role].stamps, frame.stamp, tolerance)) is not None:
                 frame.companions[role] = streams[role].values[index]
                 streams[role].drop(index)
-        if "camera_info" in frame.companions:
+        if "camera_info" in frame.companions or self.calibration.camera:
             # The body falls back to the camera's name when tf knows none. Only tf's own poses make that true.
             if body != camera or odometry or settings.body_frame or self._odometry_child:
                 frame.body_from_camera = self.transforms.lookup(body, camera, frame.stamp, mounted=True)

@@ -26,9 +26,12 @@ class FileSource(Source):
         self.paths, self.stamps = paths, stamps
         self.total, self.stamped = len(paths), stamps is not None
 
+    def read(self, index: int) -> Frame:
+        path, side = self.paths[index], None if self.calibration.camera else self.preferred_side
+        return Frame(read_image(path, side), gps=photo_position(path), name=path.name)
+
     def load(self, index: int) -> Frame:
-        path = self.paths[index]
-        return Frame(read_image(path, self.preferred_side), gps=photo_position(path), name=path.name)
+        return self.calibration.apply(self.read(index))
 
     def entries(self) -> Iterator[Entry]:
         for index, path in enumerate(self.paths):

@@ -174,7 +174,7 @@ def read_geotags(path: Path) -> Geotags:
         keys & {"name", "time"} and (keys >= {"latitude", "longitude"} or keys >= {"east", "north", "zone"})
     ):
         raise VprError(
-            f"{path} needs column titles: image (or time), then latitude and longitude, or east, north and zone"
+            f"{path} needs the column titles image (or time), latitude and longitude (or east, north and zone)"
         )
     geotags, timed, count = Geotags(path), [], 0
     for row in table:

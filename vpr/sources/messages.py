@@ -95,7 +95,7 @@ def _raw_samples(message: Any, encoding: str) -> tuple[np.ndarray, str]:
     step = row if message.step < row and len(data) == height * row else int(message.step)
     if step < row or len(data) < (height - 1) * step + row:
         raise VprError(
-            f"a {width}x{height} {encoding} image with step {step} cannot be {len(data)} bytes; check its driver"
+            f"a {width}x{height} {encoding} image with step {step} is not {len(data)} bytes; check its driver"
         )
     strides = (step, channels * dtype.itemsize, dtype.itemsize)
     samples: np.ndarray = np.ndarray((height, width, channels), dtype, data, strides=strides)
@@ -158,19 +158,25 @@ def _field(info: Any, name: str) -> np.ndarray:
 
 def camera_of(info: Any, shape: tuple[int, ...] | None = None, rectified: bool = False) -> Camera | None:
     """A CameraInfo's intrinsics for images of this shape; None if it is uncalibrated or cannot fit them."""
-    matrix, distortion = _field(info, "k").reshape(3, 3), _field(info, "d")
+    matrix, distortion, model = _field(info, "k").reshape(3, 3), _field(info, "d"), info.distortion_model
     if rectified and (projection := _field(info, "p").reshape(3, 4))[0, 0] > 0:
-        matrix, distortion = projection[:, :3].copy(), np.zeros(4)
-    if not (np.isfinite(matrix).all() and np.isfinite(distortion).all() and min(np.diag(matrix)) > 0):
-        return None
+        matrix, distortion, model = projection[:, :3], np.zeros(4), ""
     width, height = info.width, info.height
     if info.roi.width and info.roi.height:
         matrix[:2, 2] -= info.roi.x_offset, info.roi.y_offset
         width, height = info.roi.width, info.roi.height
-    fisheye = not rectified and info.distortion_model.lower() in ("equidistant", "fisheye", "kannala_brandt")
+    camera = make_camera(matrix, distortion, model)
+    return resized_camera(camera, (height, width), shape) if camera and shape and width * height else camera
+
+
+def make_camera(matrix: np.ndarray, distortion: np.ndarray, model: str) -> Camera | None:
+    """None for the zeros of an uncalibrated camera."""
+    if not (np.isfinite(matrix).all() and np.isfinite(distortion).all() and min(np.diag(matrix)) > 0):
+        return None
+    fisheye = model.lower() in ("equidistant", "equi", "fisheye", "kannala_brandt")
     length = 4 if fisheye else next((size for size in (4, 5, 8, 12) if size >= len(distortion)), 14)
-    camera = Camera(matrix, np.append(distortion, np.zeros(14))[:length], "fisheye" if fisheye else "pinhole")
-    return resized_camera(camera, (height, width), shape) if shape and width and height else camera
+    distortion = np.append(distortion, np.zeros(14))[:length]
+    return Camera(matrix.copy(), distortion, "fisheye" if fisheye else "pinhole")
 
 
 def resized_camera(camera: Camera, calibrated: tuple[int, ...], shape: tuple[int, ...]) -> Camera | None:

@@ -94,8 +94,8 @@ def _layout(table: Table) -> tuple[str | int | None, Callable[[Row], list[float]
         raise VprError(f"{table.path} holds no poses")
     if table.width not in _LAYOUTS or (table.header and table.width < 12):
         raise VprError(
-            f"{table.path}: cannot tell what its {table.width} columns are; give TUM (time x y z qx qy qz qw), "
-            "KITTI (12 numbers), or titles such as time,x,y,yaw"
+            f"{table.path}: cannot tell what its {table.width} columns are; "
+            "give TUM (time x y z qx qy qz qw), KITTI (12 numbers), or titles such as time,x,y,yaw"
         )
     stamped, positions = _LAYOUTS[table.width]
 

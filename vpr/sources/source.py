@@ -12,6 +12,7 @@ import numpy as np
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.frame import Frame
+from vpr.sources.calibration import Calibration
 from vpr.sources.geotags import ByName, read_geotags
 from vpr.sources.poses import read_poses
 
@@ -39,6 +40,7 @@ class Source(ABC):
         self.stamped = True
         self.skipped: Counter[str] = Counter()
         self.notes: list[str] = []
+        self.calibration = Calibration(settings)
         self._pose_of: Callable[[Entry], np.ndarray | None] | None = None
         self._row_stamps: np.ndarray | None = None
         self._pose_path: Path | None = None
@@ -56,8 +58,9 @@ class Source(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def note(self, remark: str) -> None:
-        if remark not in self.notes and len(self.notes) < 100:
+    def note(self, remark: str, once_per: str | None = None) -> None:
+        """Add the remark, unless it is there already, or another that starts with `once_per`."""
+        if not any(note.startswith(once_per or remark) for note in self.notes):
             self.notes.append(remark)
 
     def use_poses(self, path: Path) -> None:
@@ -76,8 +79,8 @@ class Source(ABC):
             )
         else:
             raise VprError(
-                f"{path} has {len(trajectory.poses)} poses for {self.total} frames, and they cannot be paired "
-                "by time; give one pose for each frame, or a column of image names"
+                f"{path} has {len(trajectory.poses)} poses for {self.total} frames, and they cannot be "
+                "paired by time; give one pose for each frame, or a column of image names"
             )
 
     def _files(self) -> Iterator[Entry]:
@@ -91,7 +94,7 @@ class Source(ABC):
             try:
                 frame = entry.load()
             except VprError as error:
-                failure = failure or error
+                failure = failure or str(error)
                 self.skipped[UNREADABLE] += 1
                 self.note(f"The first unreadable image: {failure}")
                 continue

@@ -16,7 +16,10 @@ MAX_TABLE_BYTES = 1 << 30
 MAX_LINE_LENGTH = 100_000
 
 # Patterns for column titles, matched in lower case without units, spaces or punctuation.
-TIME = r"(gps|unix|utc|epoch|fieldheader|header)?(t|ts|time|timestamp|stamp|datetime)(s|secs?|seconds|[mun]s|utc)?|sec(ond)?s?"
+TIME = (
+    r"(gps|unix|utc|epoch|fieldheader|header)?(t|time|timestamp|stamp|datetime)(s|secs?|seconds|[mun]s|utc)?"
+    r"|sec(ond)?s?"
+)
 NAME = r"(source)?(image|img|photo|picture|file)(file)?(name|path)?|name|path|label"
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -178,7 +181,7 @@ def _fit(lines: list[str], separator: str) -> float:
 
 
 def _find_columns(cells: list[str], patterns: Mapping[str, str]) -> dict[str, int]:
-    """Of several titles that fit a pattern the longest wins: `timestamp` over `time`, `filename` over `name`."""
+    """Of several fitting titles the longest wins: `timestamp` over `time`, `filename` over `name`."""
     titles = [re.sub(r"\[.*?\]|\(.*?\)|[\W_]", "", cell.lower()) for cell in cells]
     columns = {}
     for key, pattern in patterns.items():

@@ -144,7 +144,7 @@ def _check_space(folder: Path, size: int, file: Path) -> None:
 
 
 def deserialize(channel: Channel, data: Payload) -> Any:
-    """None for a damaged message. Only standard types are read, so the bag's own definitions do not matter."""
+    """None for a damaged message. Only standard types are read, so the bag's definitions do not matter."""
     try:
         if channel.serialization == "cdr" and data[:4] == ZSTD_MAGIC:
             data = decompress(data, "zstd")

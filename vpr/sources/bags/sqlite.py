@@ -90,7 +90,7 @@ class SqliteStorage(Storage):
                     self.add_chunk(min(row[0] for row in rows), position, 0, Counter(row[1] for row in rows))
 
     def _rows(self, position: int) -> Iterator[tuple[int, int, memoryview, int, int]]:
-        """A leaf's messages: time, channel, the data on this page, how much more there is, and on which page."""
+        """A leaf's messages: time, channel, the data on this page, how much more there is, and where."""
         page, usable = self.read(position, self._page_size), self._page_size - self._reserved
         for cell in range(min(int.from_bytes(page[3:5], "big"), usable // 8)):
             with suppress(*DAMAGE):

@@ -49,7 +49,8 @@ def choose_topics(bag: Bag, settings: SourceSettings, name: str) -> tuple[dict[s
             chooser.notes.append(f"Other choices for source.{role}_topic: {', '.join(options[1:])}.")
 
     choose("camera_info", lambda: chooser.infos(image))
-    calibrated = "camera_info" in chosen  # Without intrinsics, depth and a right image are of no use.
+    # Without intrinsics, depth and a right image are of no use.
+    calibrated = "camera_info" in chosen or settings.calibration or settings.intrinsics
     choose("depth", lambda: chooser.depths(image) if calibrated else [])
     choose("right", lambda: chooser.rights(image) if calibrated and "depth" not in chosen else [])
     choose("right_camera_info", lambda: chooser.infos(chosen["right"]) if "right" in chosen else [])
@@ -153,7 +154,7 @@ class _Chooser:
         beside = [topic for topic in infos if _namespace(topic) == _namespace(image)]
         if beside or not self.frame(image):
             return beside
-        # Stereo drivers give both cameras the left one's frame, so the frame alone proves nothing among several.
+        # Stereo drivers give both cameras the left one's frame, so a shared frame proves nothing.
         alike = [topic for topic in infos if self.frame(topic) == self.frame(image)]
         return alike if len(alike) == 1 and not any(side in image for side in _RIGHT_OF.values()) else []
 
