@@ -2,7 +2,10 @@
 
 import typer
 
-from vpr.cli import settings
+from vpr.cli import calibrate, demo, eval_loops, run, settings
+from vpr.cli.compare import compare
+from vpr.cli.encode import encode
+from vpr.cli.eval import evaluate
 
 app = typer.Typer(
     help="Visual place recognition and loop closure for robots.",
@@ -18,4 +21,11 @@ def _group() -> None:
     pass
 
 
+app.command("demo")(demo.demo)
+app.command("run")(run.run)
+app.command("eval-loops")(eval_loops.eval_loops)
+app.command("calibrate")(calibrate.calibrate)
+app.command("eval")(evaluate)
+app.command("compare")(compare)
+app.command("encode")(encode)
 app.command("settings")(settings.show)

@@ -32,10 +32,11 @@ class Chart:
         y_range: tuple[float, float] | None = None,
         x_ticks: Sequence[float] | None = None,
         equal: bool = False,
+        image: str | None = None,
         size: tuple[int, int] = (540, 400),
     ) -> None:
-        """`equal` gives both axes one scale, as on a map."""
-        self.series, self.x_label, self.y_label = series, x_label, y_label
+        """`equal` gives both axes one scale, as on a map. `image` is a data URI that fills the axes."""
+        self.series, self.x_label, self.y_label, self.image = series, x_label, y_label, image
         self.width, self.height = size
         self.left, self.top, self.right, self.bottom = _LEFT, _TOP, size[0] - _RIGHT, size[1] - _BOTTOM
         extent = np.array([self.right - self.left, self.bottom - self.top])

@@ -1,11 +1,13 @@
 """The results folder and the plain files in it."""
 
+import atexit
 import csv
 import json
 import math
 import os
 import time
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -26,8 +28,7 @@ def prepare_output(
     folder = out or _fresh_folder(command)
     if folder.exists() and not folder.is_dir():
         raise VprError(f"{folder} is a file; give --out a folder")
-    ledger = folder / LEDGER
-    ours = set(ledger.read_text("utf-8", "replace").splitlines()) if ledger.is_file() else set()
+    ours = _read_ledger(folder)
     needed = {path.resolve() for path in inputs if path is not None}
     for path in (folder / name for name in files):
         if path.resolve() in needed:
@@ -37,8 +38,24 @@ def prepare_output(
     folder.mkdir(parents=True, exist_ok=True)
     for name in (*files, LEDGER):
         (folder / name).unlink(missing_ok=True)
-    ledger.write_text("".join(f"{name}\n" for name in sorted(ours.union(files))), "utf-8")
+    _write_ledger(folder, ours.union(files))
+    atexit.register(_release_unwritten, folder.absolute())
     return folder
+
+
+def _read_ledger(folder: Path) -> set[str]:
+    ledger = folder / LEDGER
+    return set(ledger.read_text("utf-8", "replace").splitlines()) if ledger.is_file() else set()
+
+
+def _write_ledger(folder: Path, names: Iterable[str]) -> None:
+    (folder / LEDGER).write_text("".join(f"{name}\n" for name in sorted(names)), "utf-8")
+
+
+def _release_unwritten(folder: Path) -> None:
+    """A name that we did not use in the end may become a user's own file."""
+    with suppress(OSError):
+        _write_ledger(folder, [name for name in _read_ledger(folder) if (folder / name).exists()])
 
 
 def _fresh_folder(command: str) -> Path:

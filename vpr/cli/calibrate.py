@@ -1,0 +1,62 @@
+"""`vpr calibrate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vpr.cli import eval_loops as reference
+from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
+from vpr.errors import VprError
+
+
+def calibrate(
+    source: Annotated[Path, typer.Argument(help="A recording, or the results of `vpr run` on one.")],
+    truth: reference.Truth = None,
+    poses: reference.Reference = None,
+    gps: reference.Gps = False,
+    slack: reference.Slack = reference.SLACK,
+    recent: reference.Recent = reference.RECENT,
+    radius: reference.Radius = reference.RADIUS,
+    heading: reference.Heading = reference.HEADING,
+    ignore: reference.Ignore = reference.IGNORE,
+    out: Out = None,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Propose loops.threshold from your own recording. A reference says which matches are false; the
+    detector never sees reference poses."""
+    from vpr.evaluation.loop_runs import read_run
+    from vpr.evaluation.loop_threshold import presumed_verdicts, propose_threshold
+    from vpr.evaluation.loop_truth import RIGHT, WRONG
+    from vpr.report.output import prepare_output
+
+    for path in (truth, poses):
+        if path and not path.is_file():
+            raise VprError(f"the reference {path} does not exist; check the path")
+    if (source / "frames.csv").is_file() and (source / "summary.json").is_file():
+        if preset or config or assignments:
+            raise VprError(f"{source} is a finished run, whose settings are fixed; give the recording itself")
+        results = source
+    else:
+        from vpr.cli.replay import replay
+
+        results = replay(source, resolve_settings(preset, config, assignments), out)
+    run = read_run(results)
+    if referenced := bool(truth or poses or gps):
+        verdicts = reference.judge(run, truth, poses, gps, slack, recent, radius, heading, ignore).verdicts
+    else:
+        verdicts = presumed_verdicts(run)
+    proposal = propose_threshold(run.scores[verdicts == WRONG])
+
+    path = prepare_output(out or results, "calibrate", ["threshold.yaml"], [config]) / "threshold.yaml"
+    path.write_text(f"loops:\n  threshold: {proposal.threshold}\n", "utf-8")
+    word = "" if referenced else "presumed "
+    print(f"{proposal.false_candidates} {word}false candidates score up to {proposal.highest_false:.3f}.")
+    for label, threshold in (("This run", run.threshold), ("Proposed", proposal.threshold)):
+        right, wrong = ((run.scores[verdicts == verdict] >= threshold).sum() for verdict in (RIGHT, WRONG))
+        print(f"{label:9}loops.threshold={threshold:g} passes {right} {word}right and {wrong} {word}false")
+    if not referenced:
+        print("Without a reference, a long stretch that only looks like another counts as right.")
+    print(f"To use it: --config {path}")

@@ -1,0 +1,59 @@
+"""The page of `vpr eval-loops`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vpr.evaluation.loop_runs import RunRecord
+from vpr.evaluation.loop_scores import Curve
+from vpr.evaluation.loop_truth import IGNORED, RIGHT, WRONG, Judgement
+from vpr.report.chart import Chart, Series
+from vpr.report.page import render
+from vpr.report.samples import spread
+
+_MOST_POINTS = 2000
+
+
+def headline(metrics: dict[str, Any]) -> list[tuple[str, str]]:
+    names = {
+        "precision": "Precision",
+        "recall": "Recall",
+        "keyframe_recall": "Recall of keyframes",
+        "recall_at_full_precision": "Recall at 100% precision",
+    }
+    shares = [
+        (label, "n/a" if metrics[key] is None else f"{metrics[key]:.1%}") for key, label in names.items()
+    ]
+    return [*shares, ("False loops", str(metrics["false"]))]
+
+
+def write_loop_page(
+    path: Path, name: str, run: RunRecord, judgement: Judgement, curve: Curve, metrics: dict[str, Any]
+) -> None:
+    used = np.array([metrics["recall"], metrics["precision"]], float)
+    trade = [
+        Series("every threshold", spread(np.column_stack([curve.recall, curve.precision]), _MOST_POINTS)),
+        Series(f"this run, at {run.threshold:g}", used, "marked", "orange"),
+    ]
+    points = np.column_stack([run.ids, run.scores])
+
+    def dots(verdict: int) -> np.ndarray:
+        return spread(points[(judgement.verdicts == verdict) & (run.matches >= 0)], _MOST_POINTS)
+
+    scores = [
+        Series("ignored", dots(IGNORED), "dots", "grey"),
+        Series("right", dots(RIGHT), "dots", "green"),
+        Series("wrong", dots(WRONG), "dots", "red"),
+        Series("threshold", [(run.ids[0], run.threshold), (run.ids[-1], run.threshold)], "dashed"),
+    ]
+    render(
+        "loops.html",
+        path,
+        title="Loops against the truth",
+        subtitle=name,
+        metrics=metrics,
+        headline=headline(metrics),
+        curve=Chart(trade, "recall", "precision", x_range=(0, 1), y_range=(0, 1.02)),
+        scores=Chart(scores, "frame", "score", y_range=(0, 1)),
+    )

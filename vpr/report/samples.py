@@ -1,0 +1,107 @@
+"""What the page of a run is drawn from, in memory that does not grow with the run."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from vpr.database.place import Place
+from vpr.database.places import PlaceDatabase
+from vpr.frame import Frame
+from vpr.geometry import GpsFix
+from vpr.loops.result import Candidate, Result
+from vpr.report.page import image_uri
+
+Item = TypeVar("Item")
+
+
+class Thinned(Generic[Item]):
+    """An evenly spaced sample of a stream of unknown length: between `limit` / 2 and `limit` items."""
+
+    def __init__(self, limit: int) -> None:
+        self.items: list[Item] = []
+        self._limit, self._stride, self._seen = limit, 1, 0
+
+    def offer(self, make: Callable[[], Item]) -> None:
+        """`make` is called only if the item is kept."""
+        if self._seen % self._stride == 0:
+            self.items.append(make())
+            if len(self.items) > self._limit:
+                self.items, self._stride = self.items[::2], 2 * self._stride
+        self._seen += 1
+
+
+def spread(items: Any, most: int) -> Any:
+    """At most `most` of a list's or an array's items, evenly spaced."""
+    chosen = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    return items[chosen] if isinstance(items, np.ndarray) else [items[index] for index in chosen]
+
+
+class Spot(NamedTuple):
+    """Where a frame was. NaN marks what is unknown."""
+
+    id: float
+    x: float
+    y: float
+    z: float
+    latitude: float
+    longitude: float
+
+
+def spot(id: object, pose: np.ndarray | None, gps: GpsFix | None) -> Spot:
+    x, y, z = [math.nan] * 3 if pose is None else pose[:3, 3].tolist()
+    latitude, longitude = (gps.latitude, gps.longitude) if gps else (math.nan, math.nan)
+    return Spot(id if isinstance(id, int) else math.nan, x, y, z, latitude, longitude)
+
+
+@dataclass(frozen=True)
+class Pair:
+    query: str
+    query_image: str
+    match: str
+    match_image: str | None
+    loop: Candidate
+
+
+class RunSamples:
+    def __init__(self, database: PlaceDatabase) -> None:
+        self._database = database
+        self.gates: Counter[str] = Counter()
+        self.reasons: dict[str, str] = {}  # The latest for each gate.
+        self.track = Thinned[Spot](3000)
+        self.scores = Thinned[tuple[float, float, bool]](3000)  # Frame, score, accepted.
+        self.vectors = Thinned[tuple[float, np.ndarray]](400)
+        self.loops = Thinned[tuple[Spot, Spot]](1000)
+        self.pairs = Thinned[Pair](16)
+
+    def add(self, frame: Frame, result: Result, match_is_own: bool) -> None:
+        """`match_is_own`: the loop's match is a frame of this run, so its id and odometry are comparable."""
+        self.gates[result.gate] += 1
+        self.reasons[result.gate] = result.reason
+        here = spot(frame.id, frame.pose, frame.gps)
+        self.track.offer(lambda: here)
+        vector, loop, best = result.vector, result.loop, result.loop or result.best
+        if vector is not None:
+            self.vectors.offer(lambda: (here.id, vector.copy()))
+        if best:
+            self.scores.offer(lambda: (here.id, best.score, loop is not None))
+        if loop:
+            match = loop.place
+            there = spot(match.id, match.pose, match.gps) if match_is_own else spot(None, None, match.gps)
+            self.loops.offer(lambda: (here, there))
+            self.pairs.offer(lambda: self._pair(frame, loop, match_is_own))
+
+    def _pair(self, frame: Frame, loop: Candidate, match_is_own: bool) -> Pair:
+        stored = self._database.attachment(loop.place.key, "thumbnail")
+        own = None if match_is_own else loop.place.recording
+        match = _title(loop.place) + (f" of {own}" if own else "")
+        return Pair(
+            _title(frame), image_uri(frame.image, 320), match, image_uri(stored) if stored else None, loop
+        )
+
+
+def _title(frame: Frame | Place) -> str:
+    return frame.name or f"frame {frame.id}"
