@@ -1,7 +1,63 @@
 """How retrieval is scored."""
 
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field, field_validator
+
 from vpr.config.section import Section
 
 
 class EvaluationSettings(Section):
-    pass
+    # Scores are comparable only where these agree.
+    PROTOCOL: ClassVar = (
+        "recall_at",
+        "format",
+        "radius",
+        "tolerance",
+        "ignore",
+        "stride",
+        "suppress_panoramas",
+        "cities",
+        "subtask",
+    )
+
+    recall_at: list[Annotated[int, Field(ge=1, le=1000)]] = Field(
+        [1, 5, 10, 20], min_length=1, description="The values of N in Recall@N."
+    )
+    centre: bool = Field(True, description="Subtract the database's mean vector before searching.")
+    rerank: int = Field(
+        100, ge=0, le=10_000, description="Results of each query to re-rank by local features; 0 for none."
+    )
+    format: str | None = Field(None, description="The data set's format; null recognises it.")
+    radius: float | None = Field(
+        None,
+        ge=0,
+        le=1e7,
+        description="Metres within which a match is right; null is the split's own, or 25.",
+    )
+    tolerance: int = Field(2, ge=0, le=10**6, description="Traverses: frames within which a match is right.")
+    ignore: int = Field(
+        0, ge=0, le=1000, description="Traverses: wrong matches within this many frames are passed over."
+    )
+    stride: int = Field(1, ge=1, le=10**6, description="Traverses: database frames from a query to the next.")
+    suppress_panoramas: bool = Field(True, description="Tokyo 24/7: keep only each panorama's best view.")
+    cities: list[str] = Field(["cph", "sf"], min_length=1, description="MSLS: the cities to score.")
+    subtask: Literal["all", "s2w", "w2s", "o2n", "n2o", "d2n", "n2d"] = Field(
+        "all", description="MSLS: all, s2w, w2s, o2n, n2o, d2n or n2d."
+    )
+    threads: int | None = Field(None, ge=1, le=1024, description="Local threads; null is one for each core.")
+    scheduler: str | None = Field(None, description="Address of a Dask scheduler; null works locally.")
+    cache_gigabytes: float = Field(
+        10.0, ge=0, le=1e5, description="Most that the descriptor cache holds, in GB; 0 leaves it unused."
+    )
+
+    @field_validator("recall_at", "cities", mode="before")
+    @classmethod
+    def _as_list(cls, value: object) -> object:
+        """Accept `5` and `1,5,10` as well as `[1, 5, 10]`."""
+        return str(value).replace(",", " ").split() if isinstance(value, str | int) else value
+
+    @field_validator("recall_at", "cities")
+    @classmethod
+    def _in_order(cls, values: list) -> list:
+        return sorted(set(values))

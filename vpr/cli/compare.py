@@ -1,0 +1,77 @@
+"""`vpr compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vpr.cli.eval import Dataset, Images, Queries, Radius, Scheduler, Tolerance, evaluation_flags
+from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
+from vpr.errors import VprError
+
+_METHOD = "A preset or a settings file; join several, and KEY=VALUE, with +, as in fast+evaluation.rerank=0."
+
+
+def compare(
+    dataset: Dataset,
+    methods: Annotated[list[str], typer.Argument(metavar="METHOD...", help=_METHOD)],
+    queries: Queries = None,
+    images: Images = None,
+    radius: Radius = None,
+    tolerance: Tolerance = None,
+    scheduler: Scheduler = None,
+    out: Out = None,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Score several methods on one data set: recall, milliseconds and bytes a place."""
+    import vpr
+    from vpr.cli.progress import track
+    from vpr.evaluation.comparison import Entry, encode_milliseconds
+    from vpr.evaluation.formats import read_split
+    from vpr.evaluation.retrieval import evaluate, require_images
+    from vpr.evaluation.split import Request
+    from vpr.report import retrieval_comparison as report
+    from vpr.report.output import prepare_output, write_config
+    from vpr.report.retrieval import aligned
+
+    flags = evaluation_flags(radius, tolerance, scheduler)
+    parsed = {method: _parse(method, preset, config, assignments) for method in methods}
+    chosen = {method: resolve_settings(*parts, flags) for method, parts in parsed.items()}
+    first = chosen[methods[0]]
+    for method, settings in chosen.items():
+        for key in first.evaluation.PROTOCOL:
+            if getattr(settings.evaluation, key) != getattr(first.evaluation, key):
+                raise VprError(
+                    f"{method} and {methods[0]} differ in evaluation.{key}; give it once, with --set"
+                )
+    split = read_split(Request(dataset, first.evaluation, queries, images))
+    require_images(split)
+    folder = prepare_output(out, "compare", ())
+    entries = []
+    for method, settings in chosen.items():
+        encoder = vpr.Encoder(settings.encoder)
+        evaluation = evaluate(split, settings.evaluation, encoder, folder, track)
+        entries.append(Entry(method, settings, evaluation, encode_milliseconds(encoder, split)))
+
+    prepare_output(folder, "compare", report.FILES, [file for _, file, _ in parsed.values()])
+    report.write_comparison(folder, entries, f"Methods compared on {dataset.absolute().name}")
+    write_config(folder, first)
+    print(report.caption(entries), aligned(report.table(entries), 1), sep="\n")
+    print(*report.remarks(entries), f"Report: {folder / 'report.html'}", sep="\n")
+
+
+def _parse(
+    method: str, preset: str | None, config: Path | None, assignments: list[str] | None
+) -> tuple[str | None, Path | None, list[str]]:
+    """A method's own preset and file take the places of --preset and --config."""
+    assignments = list(assignments or [])
+    for part in [method] if Path(method).is_file() else method.split("+"):
+        if "=" in part and not Path(part).is_file():
+            assignments.append(part)
+        elif Path(part).suffix:
+            config = Path(part)
+        else:
+            preset = part
+    return preset, config, assignments

@@ -1,0 +1,57 @@
+"""Folders of images named `@east@north@zone@letter@...`."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from vpr.errors import VprError
+from vpr.evaluation.formats.layout import folder_pair, image_pair, listing
+from vpr.evaluation.split import Positions, Request, Split, geotagged_split
+from vpr.sources.geotags import AtName, parse_at_name
+
+
+def recognises(request: Request) -> bool:
+    return bool(folder_pair(request)) and any(
+        path.name.startswith("@") for images in image_pair(request) for path in images
+    )
+
+
+def read(request: Request) -> Split:
+    # Other tools' descriptor files are in plain sorted order, or in that of the list.
+    database, queries = (
+        images if listing(folder) else sorted(images, key=str)
+        for images, folder in zip(image_pair(request), folder_pair(request) or (), strict=True)
+    )
+    points, areas = _planar([_parse(path) for path in database + queries])
+    count = len(database)
+    positions = Positions(points[:count], points[count:], (areas[:count], areas[count:]))
+    return geotagged_split("utm-names", database, queries, positions, request.settings)
+
+
+def _parse(path: Path) -> AtName:
+    name = parse_at_name(path)
+    if name is None:
+        raise VprError(f"{path} has no position in its name; name it @east@north@.jpg, or remove it")
+    return name
+
+
+def _planar(names: list[AtName]) -> tuple[np.ndarray, np.ndarray]:
+    """Coordinates and areas. A city that spans a border of UTM zones is brought into one of them."""
+    zones = [(name.zone, "" < name.letter < "N") if name.zone else None for name in names]
+    points, areas = np.array([(name.east, name.north) for name in names]), np.zeros(len(names), int)
+    homes: list[tuple[int, bool]] = []
+    for zone, _ in Counter(filter(None, zones)).most_common():
+        members = [index for index, other in enumerate(zones) if other == zone]
+        home = next((other for other in homes if (other[0] - zone[0]) % 60 in (0, 1, 59)), zone)
+        if home == zone:
+            homes.append(zone)
+        else:
+            from pyproj import Proj
+
+            source, target = (
+                Proj(proj="utm", zone=n, south=south, ellps="WGS84") for n, south in (zone, home)
+            )
+            points[members] = np.transpose(target(*source(*points[members].T, inverse=True)))
+        areas[members] = homes.index(home)
+    return points, areas
