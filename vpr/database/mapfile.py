@@ -6,7 +6,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import astuple
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +42,7 @@ CREATE TRIGGER forget AFTER DELETE ON places BEGIN
     DELETE FROM attachments WHERE key = old.key;
 END;
 """
+_FIX = attrgetter("latitude", "longitude", "altitude", "sigma", "vertical_sigma")
 SET_META = "INSERT OR REPLACE INTO meta VALUES (?, ?)"
 INSERT_PLACE = f"INSERT INTO places VALUES ({', '.join('?' * 14)})"
 
@@ -70,7 +71,7 @@ def explained(path: Path | None) -> Iterator[None]:
 
 
 def place_row(place: Place, recording: int, novelty: float) -> tuple:
-    fix = (None,) * 5 if place.gps is None else map(float, astuple(place.gps))
+    fix = (None,) * 5 if place.gps is None else map(float, _FIX(place.gps))
     return (
         *(place.key, recording, novelty),
         *(json.dumps(place.id, default=np.generic.item), json.dumps(place.name)),
@@ -215,12 +216,14 @@ def read_meta(connection: sqlite3.Connection, name: str) -> Any:
     return rows[0][0] if rows else None
 
 
-def stored_encoder(path: Path | str) -> "Encoder | None":
-    """The encoder that made a map, with its model; None if there is no such file yet."""
+def required_encoder(path: Path) -> "Encoder":
+    """The encoder that made a map, with its model."""
     from vpr.encoding.encoder import Encoder
 
-    path = Path(path)
-    if not holds_data(path):
-        return None
     with explained(path), closing(open_reader(path)) as connection:
         return Encoder.from_bytes(read_meta(connection, "encoder"))
+
+
+def stored_encoder(path: Path | str) -> "Encoder | None":
+    """As `required_encoder`, but None if there is no such file yet."""
+    return required_encoder(Path(path)) if holds_data(Path(path)) else None

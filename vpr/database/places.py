@@ -132,6 +132,7 @@ class PlaceDatabase:
 
     def absorb(self, other: "PlaceDatabase", names: Mapping[str, str]) -> Iterator[Place]:
         """Copy in another map's places, yielding each; `names` maps its recordings to new ones here."""
+        other.flush()
         for place in other:
             with other._lock:
                 novelty, packed = other._catalogue.novelty(place.key), other._index.packed([place.key])[0]

@@ -61,7 +61,7 @@ class ScanIndex:
         # A small component's sign is mostly noise, and would count as much as a large one's.
         heeded = bit_words(magnitudes >= 0.75 * magnitudes.mean())
         distances = fewest_disagreements(bit_words(query > 0), heeded, self._signs, slots)
-        return slots[distances <= np.partition(distances, size)[size]]
+        return slots[distances <= np.bincount(distances).cumsum().searchsorted(size)]
 
 
 def _with_room(column: np.ndarray, room: int) -> np.ndarray:

@@ -45,7 +45,8 @@ class Store:
             path.parent.mkdir(parents=True, exist_ok=True)
             resources.enter_context(closing(mapfile.WriterLock(path)))
             if not mapfile.holds_data(path):
-                mapfile.create(path, {"fingerprint": encoder.fingerprint, "encoder": encoder.to_bytes()})
+                identity = {"fingerprint": encoder.fingerprint, "dimension": int(encoder.dimension)}
+                mapfile.create(path, identity | {"encoder": encoder.to_bytes()})
         with closing(mapfile.open_reader(path)) as reader:
             fingerprint = mapfile.read_meta(reader, "fingerprint")
         if fingerprint != encoder.fingerprint:

@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
+
+from vpr.features.simd import inline, kernel
 
 SCALE_BYTES = 4
 SUM_UNIT = 2.0**-36  # Ten million unit vectors add up in int64 without overflow.
@@ -41,36 +43,77 @@ def signs(packed: np.ndarray) -> np.ndarray:
     return bit_words(packed[..., :-SCALE_BYTES] > 0)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _rows_of(places: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All the rows of places x tiles x columns as one table, and the numbers of those in `slots`."""
+    tiles = places.shape[1]
+    picks = slots if tiles == 1 else (slots[:, None] * tiles + np.arange(tiles)).ravel()
+    return places.reshape(-1, places.shape[2]), picks
+
+
 def best_products(query: np.ndarray, places: np.ndarray, slots: np.ndarray) -> np.ndarray:
     """The largest dot product among the packed rows of each of `places[slots]`."""
-    best = np.full(len(slots), -np.inf, np.float32)
-    for position, slot in enumerate(slots):
-        for tile in range(places.shape[1]):
-            row = places[slot, tile]
-            total = np.float32(0)
-            for column in range(len(query)):
-                total += query[column] * np.float32(row[column])
-            best[position] = max(best[position], total * row[len(query) :].view(np.float32)[0])
-    return best
+    magnitudes = np.abs(query)
+    # The finest step at which the query fits int16 and no sum of products can overflow int32.
+    step = max(float(magnitudes.max()) / 32767, float(magnitudes.sum()) * 2 * 127 / 2**31, 1e-30)
+    rows, picks = _rows_of(places, slots)
+    products = _products(np.rint(query / step).astype(np.int16), rows, picks).astype(np.float32)
+    products *= _scales(rows[picks, -SCALE_BYTES:])[:, 0] * np.float32(step)
+    return products.reshape(-1, places.shape[1]).max(axis=1)
 
 
-@intrinsic
-def _count_ones(_context: Any, _word: Any) -> Any:
-    return types.int64(types.uint64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
-
-
-@njit(cache=True, nogil=True)
 def fewest_disagreements(
     query: np.ndarray, heeded: np.ndarray, places: np.ndarray, slots: np.ndarray
 ) -> np.ndarray:
     """The smallest Hamming distance, over the `heeded` bits, among the rows of each of `places[slots]`."""
-    fewest = np.full(len(slots), 64 * len(query), np.int32)
-    for position, slot in enumerate(slots):
-        for tile in range(places.shape[1]):
-            row = places[slot, tile]
-            total = 0
-            for word in range(len(query)):
-                total += _count_ones((row[word] ^ query[word]) & heeded[word])  # type: ignore[call-arg]
-            fewest[position] = min(fewest[position], total)
-    return fewest
+    return _disagreements(query, heeded, *_rows_of(places, slots)).reshape(-1, places.shape[1]).min(axis=1)
+
+
+@inline
+def _four_apart(position: int, count: int) -> tuple[int, int, int, int]:
+    """The kernels wait on memory, which delivers four distant rows at once twice as fast as one."""
+    quarter, last = (count + 3) // 4, count - 1
+    return (
+        position,
+        min(position + quarter, last),
+        min(position + 2 * quarter, last),
+        min(position + 3 * quarter, last),
+    )
+
+
+@kernel
+def _products(query: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    totals = np.empty(len(picks), np.int32)
+    for position in range((len(picks) + 3) // 4):
+        i, j, k, m = _four_apart(position, len(picks))
+        first, second, third, fourth = picks[i], picks[j], picks[k], picks[m]
+        a = b = c = d = np.int32(0)
+        for column in range(len(query)):
+            factor = np.int32(query[column])
+            a, b = np.int32(a + factor * rows[first, column]), np.int32(b + factor * rows[second, column])
+            c, d = np.int32(c + factor * rows[third, column]), np.int32(d + factor * rows[fourth, column])
+        totals[i], totals[j], totals[k], totals[m] = a, b, c, d
+    return totals
+
+
+def _population(_context: Any, _word: Any) -> Any:
+    return types.int64(types.uint64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
+
+
+_ones: Any = intrinsic(_population)
+
+
+@kernel
+def _disagreements(query: np.ndarray, heeded: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    totals = np.empty(len(picks), np.int64)
+    for position in range((len(picks) + 3) // 4):
+        i, j, k, m = _four_apart(position, len(picks))
+        first, second, third, fourth = picks[i], picks[j], picks[k], picks[m]
+        a = b = c = d = 0
+        for word in range(len(query)):
+            bits, mask = query[word], heeded[word]
+            a += _ones((rows[first, word] ^ bits) & mask)
+            b += _ones((rows[second, word] ^ bits) & mask)
+            c += _ones((rows[third, word] ^ bits) & mask)
+            d += _ones((rows[fourth, word] ^ bits) & mask)
+        totals[i], totals[j], totals[k], totals[m] = a, b, c, d
+    return totals
