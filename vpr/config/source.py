@@ -9,26 +9,36 @@ from vpr.config.section import Section
 
 
 def _topic(what: str) -> Any:
-    return Field(None, description=f"Bag topic of {what}. Unset: chosen from the bag; `none`: not used.")
+    return Field(
+        default=None, description=f"Bag topic of {what}. Unset: chosen from the bag; `none`: not used."
+    )
 
 
 class SourceSettings(Section):
     rate: float | None = Field(
-        None,
+        default=None,
         ge=0.001,
         le=10_000,
         description="Frames a second. A stamped recording is thinned to it; other images are stamped at it.",
     )
-    recursive: bool = Field(False, description="Read the images in a folder's subfolders too.")
-    geotags: Path | None = Field(None, description="CSV of latitude and longitude by image name or by time.")
-    calibration: Path | None = Field(None, description="The camera's YAML file from ROS, EuRoC or Kalibr.")
+    recursive: bool = Field(default=False, description="Read the images in a folder's subfolders too.")
+    geotags: Path | None = Field(
+        default=None, description="CSV of latitude and longitude by image name or by time."
+    )
+    calibration: Path | None = Field(
+        default=None, description="The camera's YAML file from ROS, EuRoC or Kalibr."
+    )
     intrinsics: tuple[PositiveFloat, PositiveFloat, float, float] | None = Field(
-        None, description="[fx, fy, cx, cy] in pixels, for an undistorted camera without a calibration file."
+        default=None,
+        description="[fx, fy, cx, cy] in pixels, for an undistorted camera without a calibration file.",
     )
     body_from_camera: tuple[float, float, float, float, float, float, float] | None = Field(
-        None, description="[x, y, z, qx, qy, qz, qw], metres: the optical frame in the frame of the poses."
+        default=None,
+        description="[x, y, z, qx, qy, qz, qw], metres: the optical frame in the frame of the poses.",
     )
-    image_topic: str | None = Field(None, description="Bag topic of the camera. Unset: chosen from the bag.")
+    image_topic: str | None = Field(
+        default=None, description="Bag topic of the camera. Unset: chosen from the bag."
+    )
     camera_info_topic: str | None = _topic("the camera's CameraInfo")
     depth_topic: str | None = _topic("depth images registered to the camera")
     right_topic: str | None = _topic("the right camera of a stereo pair")
@@ -36,20 +46,24 @@ class SourceSettings(Section):
     odometry_topic: str | None = _topic("Odometry or PoseStamped messages")
     gps_topic: str | None = _topic("NavSatFix messages")
     odometry_frame: str | None = Field(
-        None, description="Take poses from tf, in this frame. Unset: `odom`, if there is no odometry topic."
+        default=None,
+        description="Take poses from tf, in this frame. Unset: `odom`, if there is no odometry topic.",
     )
     body_frame: str | None = Field(
-        None, description="The robot's tf frame. Unset: the odometry's child frame, else `base_link`."
+        default=None, description="The robot's tf frame. Unset: the odometry's child frame, else `base_link`."
     )
     camera_frame: str | None = Field(
-        None, description="The camera's optical tf frame. Unset: the one in the image's header."
+        default=None, description="The camera's optical tf frame. Unset: the one in the image's header."
     )
     max_gap: float = Field(
-        2.0, gt=0, le=3600, description="Seconds between two poses or fixes that are still interpolated."
+        default=2.0,
+        gt=0,
+        le=3600,
+        description="Seconds between two poses or fixes that are still interpolated.",
     )
     pose_tolerance: float = Field(
-        0.1, ge=0, le=60, description="Seconds to the nearest pose, where none can be interpolated."
+        default=0.1, ge=0, le=60, description="Seconds to the nearest pose, where none can be interpolated."
     )
     pair_tolerance: float = Field(
-        0.02, ge=0, le=1, description="Seconds between an image and its depth or right image."
+        default=0.02, ge=0, le=1, description="Seconds between an image and its depth or right image."
     )

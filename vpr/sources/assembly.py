@@ -117,6 +117,7 @@ class FrameAssembler:
         self._repeating: dict[str, tuple[float, float]] = {}  # The last header stamp, and when it first came.
         self._waiting: deque[PendingFrame] = deque()
         self._complete: list[PendingFrame] = []
+        self._room: dict[str, int] = {}  # How many images of each role may be held.
         self._count = 0
         self._odometry_child = ""
 
@@ -130,6 +131,8 @@ class FrameAssembler:
         self._reached[role] = stamp
         if restarted:
             self._restart(role, stamp)
+        if role in ("image", "depth", "right"):
+            self._room[role] = max(4, min(MAX_HELD_IMAGES, MAX_HELD_BYTES // max(1, len(message.data))))
         if role == "image":
             frame = PendingFrame(message, self._count, stamp, received, self.calibration, self.rectified)
             self._waiting.append(frame)
@@ -142,7 +145,7 @@ class FrameAssembler:
         elif role == "gps":
             value = messages.fix_of(message)
         elif role in ("depth", "right"):
-            stream.drop(max(0, len(stream.stamps) + 1 - _room(message)))
+            stream.drop(max(0, len(stream.stamps) + 1 - self._room[role]))
         if value is None:
             self.oddities[f"{role} messages hold no valid position"] += 1
         else:
@@ -156,7 +159,8 @@ class FrameAssembler:
         """The images that need not wait any longer, oldest first. Without `now`, all of them."""
         while self._waiting:
             first = self._waiting[0]
-            crowded = len(self._waiting) > _room(first.message)
+            # Leave before the depth and right images that belong to it are pushed out.
+            crowded = len(self._waiting) > min(self._room.values()) * 3 // 4
             if not (crowded or not 0 <= now - first.received < self.wait or self._has_all(first)):
                 break
             self._settle()
@@ -224,6 +228,8 @@ class FrameAssembler:
     def _has_all(self, frame: PendingFrame) -> bool:
         for role in self.expected - {"image", "tf", "tf_static"}:
             reached = self._reached.get(role, -math.inf)
+            if role in ("depth", "right"):  # Stamped a little earlier, it is still this image's partner.
+                reached += self.settings.pair_tolerance / 4
             if reached < frame.stamp and not (role.endswith("camera_info") and reached > -math.inf):
                 return False
         if "tf" not in self.expected:
@@ -256,8 +262,3 @@ class FrameAssembler:
                 right = messages.frame_of(frame.companions["right"])
                 frame.left_from_right = self.transforms.lookup(camera, right, frame.stamp, mounted=True)
         self._complete.append(frame)
-
-
-def _room(message: Any) -> int:
-    """How many images like this one may be held."""
-    return max(2, min(MAX_HELD_IMAGES, MAX_HELD_BYTES // max(1, len(message.data))))

@@ -27,7 +27,7 @@ def read_camera(path: Path, rectified: bool = False) -> tuple[Camera, tuple[int,
     except OSError as error:
         raise VprError(f"cannot read {path}: {error.strerror}") from error
     # OpenCV writes a first line and tags that are not YAML.
-    content = parse_yaml(re.sub(rb"%YAML:.*|!!opencv-matrix", b"", text), str(path))
+    content = parse_yaml(re.sub(rb"%YAML:[0-9.]*|!!opencv-matrix", b"", text), str(path))
     try:
         fields = _lower_keys(content)
         return _parse_camera(_lower_keys(fields.get("cam0", fields)), rectified)

@@ -8,7 +8,7 @@ from vpr.errors import VprError
 from vpr.frame import Camera, Frame
 from vpr.sources.folder import FileSource
 from vpr.sources.images import decode_samples, read_image, read_image_bytes, to_metres
-from vpr.sources.tables import NAME, TIME, read_table
+from vpr.sources.tables import NAME, TIME, check_times, read_table
 from vpr.sources.timeline import nearest
 
 
@@ -25,10 +25,7 @@ def read_file_list(path: Path, folder: Path, unit: float | None = None) -> tuple
     if not listed:
         raise VprError(f"{path} lists no images")
     listed = sorted(set(listed))
-    if 2 * len({stamp for stamp, _ in listed}) <= len(listed):
-        raise VprError(
-            f"{path}: most times repeat, as if a spreadsheet rounded them; export all their digits"
-        )
+    check_times(path, [stamp for stamp, _ in listed])
     return [file for _, file in listed], [stamp for stamp, _ in listed]
 
 

@@ -11,7 +11,7 @@ from vpr.frame import Frame
 from vpr.sources.geotags import photo_position
 from vpr.sources.images import find_images, read_image
 from vpr.sources.source import Entry, Source
-from vpr.sources.tables import as_seconds
+from vpr.sources.spelling import as_seconds
 
 # Unix time since 2001, in seconds, milli-, micro- or nanoseconds.
 _STAMP_NAME = re.compile(r"1[0-9]{9}(\.[0-9]+|([0-9]{3}){0,3})")

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 
 from vpr.errors import VprError
 from vpr.geometry import GpsFix
-from vpr.sources.tables import NAME, TIME, Row, read_table
+from vpr.sources.tables import NAME, TIME, Row, check_times, read_table
 from vpr.sources.timeline import Timeline, fix_at
 
 T = TypeVar("T")
@@ -147,7 +147,7 @@ class ByName(Generic[T]):
 
 
 def _name_parts(name: str) -> tuple[str, ...]:
-    return PureWindowsPath(unicodedata.normalize("NFC", name).casefold()).parts
+    return PureWindowsPath(unicodedata.normalize("NFKC", name).casefold()).parts
 
 
 class Geotags:
@@ -174,7 +174,7 @@ def read_geotags(path: Path) -> Geotags:
         keys & {"name", "time"} and (keys >= {"latitude", "longitude"} or keys >= {"east", "north", "zone"})
     ):
         raise VprError(
-            f"{path} needs the column titles image (or time), latitude and longitude (or east, north and zone)"
+            f"{path} needs columns titled image (or time), latitude and longitude (or east, north and zone)"
         )
     geotags, timed, count = Geotags(path), [], 0
     for row in table:
@@ -182,11 +182,14 @@ def read_geotags(path: Path) -> Geotags:
             continue
         count += 1
         if "name" in keys:
+            if not row.text("name"):
+                raise row.error("the position has no image name; add it, or remove the line")
             geotags.named.add(row.text("name"), fix)
         elif math.isfinite(stamp := row.seconds("time")):
             timed.append((stamp, fix))
     if not count:
         raise VprError(f"{path} holds no positions")
+    check_times(path, [stamp for stamp, _ in timed])
     for stamp, fix in sorted(timed, key=lambda item: item[0]):
         geotags.timed.add(stamp, fix)
     return geotags
@@ -220,5 +223,5 @@ def _degrees(row: Row, key: str, sides: str) -> float:
     marks = {match[1], match[5], row.text(f"{key}_side")[:1].upper()} - {"", "+"}
     if marks - {"-", *sides} or marks >= set(sides):
         raise row.error(f"{row.text(key)!r} is not a {key}; check the order of the columns")
-    degrees = sum(row.parse_number(match[2 + power] or "0") / 60**power for power in range(3))
+    degrees = sum(float((match[2 + power] or "0").replace(",", ".")) / 60**power for power in range(3))
     return -degrees if marks & {"-", sides[1]} else degrees

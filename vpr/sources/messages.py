@@ -70,7 +70,7 @@ def image_of(message: Any, preferred_side: int | None = None) -> np.ndarray:
     image = to_uint8(samples)
     if layout in _TO_BGR:
         return cv2.cvtColor(image, _TO_BGR[layout])
-    return np.require(image, requirements="CW")
+    return np.require(image, requirements=["C", "W"])
 
 
 def _raw_samples(message: Any, encoding: str) -> tuple[np.ndarray, str]:

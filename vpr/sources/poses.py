@@ -10,7 +10,7 @@ import numpy as np
 
 from vpr.errors import VprError
 from vpr.geometry import as_pose
-from vpr.sources.tables import NAME, TIME, Row, Table, read_table
+from vpr.sources.tables import NAME, TIME, Row, Table, check_times, read_table
 from vpr.sources.timeline import blend_poses, bracket
 
 _TITLES = {
@@ -67,11 +67,8 @@ def read_poses(path: Path) -> Trajectory:
     matrices = np.array(poses).reshape(-1, 4, 4)
     if time is None:
         return Trajectory(None, matrices, names or None)
+    check_times(path, stamps)
     distinct, order = np.unique(stamps, return_index=True)
-    if 2 * len(distinct) <= len(stamps) and len(np.unique(matrices, axis=0)) > len(distinct):
-        raise VprError(
-            f"{path}: most times repeat, as if a spreadsheet rounded them; export all their digits"
-        )
     return Trajectory(distinct, matrices[order], [names[index] for index in order] if names else None)
 
 

@@ -24,7 +24,7 @@ def _unpack(words: np.ndarray, depth: np.ndarray) -> bool:
     filled = previous = number = shift = 0
     remaining = -1  # -1: a count of zeros comes next; 0: a count of values.
     for index in range(8 * len(words)):
-        nibble = (np.int64(words[index // 8]) >> (28 - 4 * (index % 8))) & 15
+        nibble = (int(words[index // 8]) >> (28 - 4 * (index % 8))) & 15
         number |= (nibble & 7) << shift
         shift += 3
         if shift > 33:

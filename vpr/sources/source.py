@@ -74,6 +74,13 @@ class Source(ABC):
             self._pose_of = lambda entry: trajectory.poses[min(entry.id, len(trajectory.poses) - 1)]
             self._row_stamps = None if self.stamped else trajectory.stamps
         elif trajectory.stamps is not None and (self.stamped or settings.rate):
+            first, last = trajectory.stamps[[0, -1]]
+            stamps = [entry.stamp for entry in self._files() if entry.stamp is not None]
+            if stamps and (max(stamps) < first - settings.max_gap or min(stamps) > last + settings.max_gap):
+                raise VprError(
+                    f"{path} covers {first:.1f} to {last:.1f} s, but the images {min(stamps):.1f} to "
+                    f"{max(stamps):.1f} s; give this recording's poses, on the same clock"
+                )
             self._pose_of = lambda entry: trajectory.at(
                 entry.stamp or 0.0, settings.max_gap, settings.pose_tolerance
             )

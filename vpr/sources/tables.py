@@ -1,16 +1,18 @@
 """Tables as people and spreadsheets save them: any separator, title lines, empty rows, decimal commas."""
 
 import csv
-import math
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from vpr.errors import VprError
+from vpr.sources.spelling import NUMBER, as_seconds, decimal_marks, parse_date, parse_number
 
 MAX_TABLE_BYTES = 1 << 30
 MAX_LINE_LENGTH = 100_000
@@ -24,11 +26,8 @@ NAME = r"(source)?(image|img|photo|picture|file)(file)?(name|path)?|name|path|la
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _SAMPLE_LINES = 200
-_MISSING = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "\u2013", "\u2014"}
-_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
-_ISO_TIME = re.compile(
-    r"(\d{4})[-/:.](\d\d?)[-/:.](\d\d?)[T ]+(\d\d?):(\d\d):(\d\d)([.,]\d+)? ?(?:Z|UTC|([-+]\d\d):?(\d\d)?)?"
-)
+_SPACED_NUMBERS = re.compile(r"\S*[^\s,](\s+[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?){2,}")
+_COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|%|//|sep=|```)")  # #REF! is a spreadsheet's error.
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,32 +51,19 @@ class Row:
 
     def parse_number(self, text: str) -> float:
         try:
-            return float(text.replace(",", ".").replace("\u2212", "-"))
-        except ValueError:
-            if text.lower() in _MISSING:
-                return math.nan
-            raise self.error(f"{text[:40]!r} is not a number; write it like 1234.5") from None
+            return parse_number(text, self.table.decimal_marks)
+        except ValueError as error:
+            raise self.error(str(error)) from None
 
     def seconds(self, column: str | int) -> float:
-        """Unix time from seconds, milli-, micro- or nanoseconds, or from a date (UTC unless it says)."""
+        """Unix time from seconds, milli-, micro- or nanoseconds, or from a date."""
         text = self.text(column)
-        if _NUMBER.fullmatch(text) or text.lower() in _MISSING:
-            return as_seconds(self.parse_number(text), self.table.time_unit)
         try:
-            if match := _ISO_TIME.fullmatch(text):
-                year, month, day, hour, minute, second = map(int, match.groups()[:6])
-                moment = datetime(year, month, day, hour, minute, second, tzinfo=timezone.utc).timestamp()
-                fraction, hours, minutes = (part or "0" for part in match.groups()[6:])
-                offset = 3600 * int(hours) + 60 * int(hours.rstrip("0123456789") + minutes)
-                return moment + self.parse_number(fraction) - offset
-        except ValueError:
-            pass
-        raise self.error(f"{text[:40]!r} is not a time; write seconds, or a date like 2024-03-31 14:05:09.5")
-
-
-def as_seconds(time: float, unit: float | None = None) -> float:
-    """Without a stated unit, magnitude tells it: no recording is stamped after the year 5000."""
-    return time / (unit or (1e9 if time > 1e17 else 1e6 if time > 1e14 else 1e3 if time > 1e11 else 1))
+            if ":" in text:
+                return parse_date(text)
+            return as_seconds(parse_number(text, self.table.decimal_marks), self.table.time_unit)
+        except ValueError as error:
+            raise self.error(str(error)) from None
 
 
 class Table:
@@ -88,7 +74,11 @@ class Table:
         sample = list(islice(self._lines(), _SAMPLE_LINES))
         body = [line for _, line in sample if not _is_comment(line)]
         self.separator = max(_SEPARATORS, key=lambda separator: _fit(body, separator))
-        self.width = _commonest([_filled(_split(line, self.separator)) for line in body])[0]
+        rows = [_split(line, self.separator) for line in body]
+        widths = Counter(map(_filled, rows))
+        self.width = max(widths, key=lambda width: (widths[width], width), default=0)  # The commonest.
+        marks = decimal_marks(cell for row in rows for cell in row)
+        self.decimal_marks = marks or (".," if self.separator == ";" else ".")
         self.header: list[str] = []  # The titles as written; empty if the file has none.
         self.columns: dict[str, int] = {}
         self._first_line = self._read_preamble(sample, patterns)
@@ -116,7 +106,7 @@ class Table:
         start = sample[-1][0] + 1 if sample else 0
         for number, line in sample:
             cells = _split(line.lstrip("#%/ ") if _is_comment(line) else line, self.separator)
-            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+            numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
             if self.separator == " ":  # Units, as in "x [m]", are not columns.
                 cells = [cell for cell in cells if not cell.startswith(("[", "("))]
             columns = {} if numbers else _find_columns(cells, patterns)
@@ -144,12 +134,24 @@ class Table:
                 yield row
 
 
+def check_times(path: Path, times: Sequence[float]) -> None:
+    """Refuse times that a spreadsheet has spoilt."""
+    distinct = np.unique(times)
+    if 2 * len(distinct) < len(times):
+        raise VprError(
+            f"{path}: most times repeat, as if a spreadsheet rounded them; export all their digits"
+        )
+    steps = np.sort(np.diff(distinct))
+    if len(steps) and distinct[0] > 36_526 and distinct[-1] < 73_050 and steps[(len(steps) - 1) // 2] < 2e-4:
+        raise VprError(f"{path}: the times look like a spreadsheet's day numbers; format them as dates")
+
+
 def read_table(path: Path, patterns: Mapping[str, str] | None = None) -> Table:
     return Table(Path(path), patterns or {})
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith(("#", "%", "//", "sep="))
+    return bool(_COMMENT.match(line))
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -158,26 +160,26 @@ def _split(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     else:
         cells = line.split(None if separator == " " else separator)
+    if not line.isascii():  # Word processors and input methods bring look-alikes of signs, digits and spaces.
+        cells = [_plain_number(cell) for cell in cells]
     return [cell.strip() for cell in cells]
+
+
+def _plain_number(cell: str) -> str:
+    plain = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    return plain if NUMBER.fullmatch(plain.replace(" ", "")) else cell
 
 
 def _filled(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
-def _commonest(widths: list[int]) -> tuple[int, int]:
-    """The commonest width, the larger of equals, and how many lines have it."""
-    return max(Counter(widths).items(), key=lambda item: item[::-1], default=(0, 0))
-
-
 def _fit(lines: list[str], separator: str) -> float:
-    """The share of lines that the separator splits. Spaces and commas also occur inside cells."""
-    rows = [_split(line, separator) for line in lines]
-    if separator == "," and any(
-        re.fullmatch(r"[-+\d.eE]+(\s+[-+\d.eE]+)+", cell) for row in rows for cell in row
-    ):
-        return 0  # Decimal commas between spaces.
-    return min(0.5, sum(len(row) > 1 for row in rows) / max(1, len(rows)))
+    """The share of lines that the separator splits; half is enough, because titles are not split."""
+    split = [line for line in lines if len(_split(line, separator)) > 1]
+    if separator == ",":  # Not the decimal commas of numbers between spaces.
+        split = [line for line in split if not _SPACED_NUMBERS.fullmatch(line.replace('"', "").strip())]
+    return min(0.5, len(split) / max(1, len(lines)))
 
 
 def _find_columns(cells: list[str], patterns: Mapping[str, str]) -> dict[str, int]:

@@ -14,7 +14,9 @@ MAX_FRAMES = 1024
 
 def pose_at(poses: Timeline[PoseVector], stamp: float, max_gap: float, tolerance: float) -> np.ndarray | None:
     found = bracket(poses.stamps, stamp, max_gap, tolerance)
-    return found and blend_poses(as_pose(poses.values[found[0]]), as_pose(poses.values[found[1]]), found[2])  # type: ignore[return-value]
+    if found is None:
+        return None
+    return blend_poses(as_pose(poses.values[found[0]]), as_pose(poses.values[found[1]]), found[2])
 
 
 @dataclass(slots=True)

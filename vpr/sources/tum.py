@@ -1,6 +1,7 @@
 """The TUM RGB-D layout: rgb.txt and depth.txt."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,6 @@ _CAMERAS = {
 
 
 class TumSource(DatasetSource):
-    calibrated_shape: tuple[int, int] | None = (480, 640)
     depth_counts_per_metre = 5000
 
     def __init__(self, path: Path, settings: SourceSettings, preferred_side: int | None = None) -> None:
@@ -31,8 +31,9 @@ class TumSource(DatasetSource):
             named = re.search(r"(?i)(?:freiburg|\bfr)_?([123])", f"{file.read(300)} {self.name}")
         # Poses in this layout are those of the optical frame.
         if self.calibration.camera:
-            self.camera, self.calibrated_shape = Camera(np.eye(3), body_from_camera=np.eye(4)), None
+            self.camera = replace(self.calibration.camera, body_from_camera=np.eye(4))
         elif named:
+            self.calibrated_shape = 480, 640
             intrinsics, distortion = _CAMERAS[named[1]]
             self.camera = Camera(
                 camera_matrix(*intrinsics), np.array(distortion, float), "pinhole", np.eye(4)
