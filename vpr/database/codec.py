@@ -16,6 +16,22 @@ _BITS = 4
 _POWER_ITERATIONS = 2
 
 
+def _times_scatter(basis: np.ndarray, chunks: Iterable[np.ndarray]) -> np.ndarray:
+    total = np.zeros_like(basis)
+    for chunk in chunks:
+        total += chunk.T @ (chunk @ basis)
+    return total
+
+
+def _orthonormal(basis: np.ndarray) -> np.ndarray:
+    """As QR, in a fraction of its memory. The second round mends the first's rounding."""
+    for _ in range(2):
+        variances, directions = np.linalg.eigh((basis.T @ basis).astype(np.float64))
+        lengths = np.sqrt(np.maximum(variances, 1e-7 * variances[-1] + 1e-30))
+        basis = basis @ (directions / lengths).astype(np.float32)
+    return basis
+
+
 @dataclass(frozen=True, eq=False)
 class Codec:
     axes: np.ndarray  # Packed rows, in the order of the subspaces.
@@ -26,7 +42,7 @@ class Codec:
         """`sample()` yields the same chunks of float32 rows each time, so they are never all in memory."""
         basis = np.random.default_rng(0).standard_normal((dimension, min(_COMPONENTS, dimension)), np.float32)
         for _ in range(_POWER_ITERATIONS):
-            basis = np.linalg.qr(sum(chunk.T @ (chunk @ basis) for chunk in sample()))[0]
+            basis = _orthonormal(_times_scatter(basis, sample()))
         points = np.concatenate([chunk @ basis for chunk in sample()])
         rotation = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))[1][:, ::-1].astype(np.float32)
         subspaces = min(_SUBSPACES, len(rotation) + len(rotation) % 2)

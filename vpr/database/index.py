@@ -19,7 +19,7 @@ from vpr.database.vectors import SCALE_BYTES, best_products, unpack
 if TYPE_CHECKING:
     from vpr.encoding.encoder import Encoder
 
-_SHORTLIST = 256
+_SHORTLIST = 96
 _CHUNK_ROWS = 256
 _SAMPLE_ROWS = 16_384
 _BATCH_ROWS = 4096
@@ -118,7 +118,7 @@ class VectorIndex:
         self, query: np.ndarray, count: int, hidden: Collection[int], among: Collection[int] | None
     ) -> tuple[np.ndarray, np.ndarray]:
         masked, chosen = _as_keys(hidden), None if among is None else _as_keys(among)
-        size = max(_SHORTLIST, 8 * count)
+        size = max(_SHORTLIST, 4 * count)
         allowed = ~np.isin(self._scan.keys, masked)
         if chosen is not None:
             allowed &= np.isin(self._scan.keys, chosen)
@@ -126,7 +126,7 @@ class VectorIndex:
         keys, scores = self._scan.keys[slots], self.score(query, self._scan.packed, slots)
         if self.compressed:
             masked = np.concatenate([masked, _as_keys(self._removed)])
-            older = self.compressed.shortlist(query, size // 2, masked, chosen)
+            older = self.compressed.shortlist(query, 2 * size, masked, chosen)
             keys = np.concatenate([keys, older])
             scores = np.concatenate([scores, self.score(query, self.packed(older.tolist()))])
         best = np.lexsort((keys, -scores))[:count]

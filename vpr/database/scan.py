@@ -2,20 +2,24 @@
 
 import numpy as np
 
-from vpr.database.vectors import bit_words, fewest_disagreements, signs
+from vpr.database.vectors import SCALE_BYTES, bit_words, fewest_disagreements, pack, rotated
 
 _EXACT_BELOW_DIMENSIONS = 2048  # The signs of fewer components say too little about a weak match.
+_FIRST_PASS_WORDS = 128  # Of a longer vector, every place is judged on this many 64-bit words of signs ...
+_FIRST_PASS_KEEPS = 8  # ... and this many shortlists of them on all its signs.
 
 
 class ScanIndex:
     """Places in slots `0..len`, in no order. No result depends on the order."""
 
-    def __init__(self, shape: tuple[int, ...], room: int) -> None:
+    def __init__(self, shape: tuple[int, int], room: int) -> None:
         """`shape` is that of one place's packed rows. Memory is taken only as the room fills."""
         self._slots: dict[int, int] = {}
-        self._keys = np.empty(room, np.int64)
-        self.packed = np.empty((room, *shape), np.int8)
-        self._signs = np.empty((room, *signs(np.zeros(shape, np.int8)).shape), np.uint64)
+        dimension = shape[1] - SCALE_BYTES
+        words = -(-dimension // 64) if dimension >= _EXACT_BELOW_DIMENSIONS else 0
+        passes = sorted({min(words, _FIRST_PASS_WORDS), words} - {0})
+        signs = [np.empty((room, shape[0], length), np.uint64) for length in passes]
+        self._columns = [np.empty(room, np.int64), np.empty((room, *shape), np.int8), *signs]
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -25,43 +29,56 @@ class ScanIndex:
 
     @property
     def keys(self) -> np.ndarray:
-        return self._keys[: len(self)]
+        return self._columns[0][: len(self)]
+
+    @property
+    def packed(self) -> np.ndarray:
+        return self._columns[1]
+
+    @property
+    def _signs(self) -> list[np.ndarray]:
+        return self._columns[2:]
 
     def rows(self, key: int) -> np.ndarray:
         return self.packed[self._slots[key]]
 
     def extend(self, keys: list[int], packed: np.ndarray) -> None:
-        self._append(keys, packed, signs(packed))
+        bits = bit_words(rotated(packed) > 0) if self._signs else packed
+        self._append([np.array(keys), packed, *(bits[..., : signs.shape[2]] for signs in self._signs)])
 
     def extend_from(self, other: "ScanIndex", slots: np.ndarray) -> None:
         for part in np.array_split(slots, len(slots) // 256 + 1):
-            self._append(other._keys[part].tolist(), other.packed[part], other._signs[part])
+            self._append([column[part] for column in other._columns])
 
-    def _append(self, keys: list[int], packed: np.ndarray, bits: np.ndarray) -> None:
-        start, end = len(self), len(self) + len(keys)
-        if end > len(self._keys):
-            self._keys, self.packed, self._signs = (
-                _with_room(column[:start], 2 * end) for column in (self._keys, self.packed, self._signs)
-            )
-        self._keys[start:end], self.packed[start:end], self._signs[start:end] = keys, packed, bits
-        self._slots.update(zip(keys, range(start, end), strict=True))
+    def _append(self, values: list[np.ndarray]) -> None:
+        start, end = len(self), len(self) + len(values[0])
+        if end > len(self.packed):
+            self._columns = [_with_room(column[:start], 2 * end) for column in self._columns]
+        for column, value in zip(self._columns, values, strict=True):
+            column[start:end] = value
+        self._slots.update(zip(values[0].tolist(), range(start, end), strict=True))
 
     def remove(self, key: int) -> None:
         slot, last = self._slots.pop(key), len(self._slots)
         if slot != last:
-            for column in (self._keys, self.packed, self._signs):
+            for column in self._columns:
                 column[slot] = column[last]
-            self._slots[int(self._keys[slot])] = slot
+            self._slots[int(self.keys[slot])] = slot
 
     def shortlist(self, query: np.ndarray, size: int, slots: np.ndarray) -> np.ndarray:
         """Those of `slots` that deserve an exact score: at least the `size` whose signs agree best."""
-        if len(slots) <= 2 * size or len(query) < _EXACT_BELOW_DIMENSIONS:
+        if len(slots) <= 4 * size or not self._signs:
             return slots
-        magnitudes = np.abs(query)
+        turned = rotated(pack(query[None]))[0]
+        magnitudes = np.abs(turned)
         # A small component's sign is mostly noise, and would count as much as a large one's.
-        heeded = bit_words(magnitudes >= 0.75 * magnitudes.mean())
-        distances = fewest_disagreements(bit_words(query > 0), heeded, self._signs, slots)
-        return slots[distances <= np.bincount(distances).cumsum().searchsorted(size)]
+        bits, heeded = bit_words(turned > 0), bit_words(magnitudes > int(0.75 * magnitudes.mean()))
+        for signs in self._signs:
+            keep, words = size * (1 if signs is self._signs[-1] else _FIRST_PASS_KEEPS), signs.shape[2]
+            if len(slots) > keep:
+                distances = fewest_disagreements(bits[:words], heeded[:words], signs, slots)
+                slots = slots[distances <= np.bincount(distances).cumsum().searchsorted(keep)]
+        return slots
 
 
 def _with_room(column: np.ndarray, room: int) -> np.ndarray:

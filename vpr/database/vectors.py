@@ -1,5 +1,7 @@
 """Vectors as they are kept: each row is its int8 components, then the four bytes of its float32 scale."""
 
+import hashlib
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -32,15 +34,40 @@ def in_sum_units(row: np.ndarray) -> np.ndarray:
 
 
 def bit_words(flags: np.ndarray) -> np.ndarray:
-    """Booleans along the last axis, as uint64 words."""
-    bits = np.packbits(flags, axis=-1)
-    words = np.zeros((*bits.shape[:-1], -(-bits.shape[-1] // 8) * 8), np.uint8)
-    words[..., : bits.shape[-1]] = bits
-    return words.view(np.uint64)
+    return np.packbits(flags, axis=-1).view(np.uint64)
 
 
-def signs(packed: np.ndarray) -> np.ndarray:
-    return bit_words(packed[..., :-SCALE_BYTES] > 0)
+@cache
+def _flips(dimension: int) -> np.ndarray:
+    # A hash and not numpy's generator, whose stream may change between versions.
+    coins = np.frombuffer(hashlib.shake_128(b"flips").digest(dimension), np.uint8)
+    return np.where(coins < 128, -1, 1).astype(np.int8)
+
+
+def rotated(packed: np.ndarray) -> np.ndarray:
+    """Packed rows under a fixed random rotation, as int16 rows of no particular scale, in whole words.
+
+    A VLAD's own signs say little: a third of its components are zero, and a few are large.
+    """
+    rows = packed.reshape(-1, packed.shape[-1])
+    return _hadamard(rows, _flips(rows.shape[1] - SCALE_BYTES)).reshape(*packed.shape[:-1], -1)
+
+
+@kernel
+def _hadamard(rows: np.ndarray, flips: np.ndarray) -> np.ndarray:
+    """Mixes each component with 63 distant ones. Bytes grow by 64 times at most, which int16 holds."""
+    width = -(-len(flips) // 64)
+    out = np.zeros((len(rows), 64 * width), np.int16)
+    for row in range(len(rows)):
+        for column in range(len(flips)):
+            out[row, column] = rows[row, column] * flips[column]
+        for stage in range(6):
+            half = width << stage
+            for start in range(0, 64 * width, 2 * half):
+                left, right = out[row, start : start + half], out[row, start + half : start + 2 * half]
+                for column in range(half):
+                    left[column], right[column] = left[column] + right[column], left[column] - right[column]
+    return out
 
 
 def _rows_of(places: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
