@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mcap.writer import CompressionType, IndexType, Writer
 
 from tests.bags import STORAGES, Messages, write_bag
 from tests.sources.reading import notes, picture, read
@@ -113,15 +114,49 @@ def test_any_damage_gives_frames_or_one_line(small_bags, seed):
             assert "\n" not in str(error)
 
 
-def test_a_bag_whose_recorder_was_killed(tmp_path, require):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"compression": CompressionType.LZ4},
+        {"use_chunking": False},
+        {"index_types": IndexType.NONE, "use_statistics": False},
+        {"index_types": IndexType.CHUNK, "repeat_channels": False, "repeat_schemas": False},
+    ],
+)
+def test_what_mcaps_own_writer_can_produce(tmp_path, options):
+    make, file = Messages("ros1"), tmp_path / "converted.mcap"
+    with file.open("wb") as stream:
+        writer = Writer(stream, chunk_size=200_000, **options)
+        writer.start("ros1")
+        odometry, image = (
+            writer.register_channel(topic, "ros1", writer.register_schema(kind, "unknown", b""))
+            for topic, kind in (("/odom", "nav_msgs/Odometry"), ("/image", "sensor_msgs/Image"))
+        )
+        for index, stamp in enumerate(range(100, 170)):
+            located, seen = make.odometry(stamp, (index, 0, 0)), make.image(stamp, picture(index, SHAPE))
+            for channel, message in ((odometry, located), (image, seen)):
+                data = bytes(make.store.serialize_ros1(message, message.__msgtype__))
+                writer.add_message(channel, stamp * 10**9, data, stamp * 10**9)
+        writer.finish()
+    frames, source = read(file)
+    assert indices(frames) == list(range(70)) and len(source.notes) == 1
+    with file.open("r+b") as stream:
+        stream.truncate(file.stat().st_size // 2)
+        if options.get("use_chunking", True):  # Only the chunk's checksum can reveal one wrong byte.
+            stream.seek(1_000_000)
+            stream.write(b"wrong")
+    frames, source = read(file)
+    assert 30 <= len(indices(frames)) <= 35 and "KB are lost" in notes(source)
+
+
+@pytest.mark.parametrize("compression", ["none", "bz2"])
+def test_a_bag_whose_recorder_was_killed(tmp_path, require, compression):
     """Written by ROS 1's own library, which dies before it closes the last chunk."""
-    require(
-        subprocess.run(["/usr/bin/env", "/usr/bin/python3", "-c", "import rosbag"]).returncode == 0, "ROS 1"
-    )
-    script = """
+    require(subprocess.run(["env", "/usr/bin/python3", "-c", "import rosbag"]).returncode == 0, "ROS 1")
+    script = f"""
 import os, rosbag, rospy
 from sensor_msgs.msg import Image
-bag = rosbag.Bag("run.bag.active", "w")
+bag = rosbag.Bag("run.bag.active", "w", "{compression}")
 for index in range(25):
     image = Image(height=240, width=320, step=320, encoding="mono8", data=bytes([index]) * 76800)
     image.header.stamp = rospy.Time(100 + index)
@@ -131,7 +166,7 @@ os._exit(0)
 """
     subprocess.run(["/usr/bin/python3", "-c", script], cwd=tmp_path, check=True)
     frames, source = read(tmp_path / "run.bag.active")
-    assert [frame.image[0, 0] for frame in frames] == list(range(25))
+    assert [frame.image[0, 0] for frame in frames] == list(range(25 if compression == "none" else 22))
     assert "cut short" in notes(source)
 
 

@@ -83,15 +83,16 @@ def test_only_large_photos_are_decoded_reduced(tmp_path):
 
 
 def test_bad_paths_get_a_remedy(tmp_path):
-    for name in ("empty", "two/a", "two/b"):
+    for name in ("empty", "phone", "two/a", "two/b"):
         (tmp_path / name).mkdir(parents=True)
     for name in ("two/a/1.png", "two/b/1.png"):
         save(tmp_path / name, picture(0))
-    for name in ("notes.txt", "x.mp4", "x.bag", "two/b/1.png"):
+    for name in ("notes.txt", "x.mp4", "x.bag", "two/b/1.png", "phone/a.HEIC"):
         (tmp_path / name).write_text("text " * 400)
     for name, complaint in {
         "missing": "does not exist",
         "empty": "holds no images",
+        "phone": "convert them to JPEG",
         "two": r"subfolders \(a, b\)",
         "two/a/1.png": "single image",
         "two/b": "no image .* can be read",

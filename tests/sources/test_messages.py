@@ -1,7 +1,9 @@
 """The message decoders against their inverses."""
 
+import gzip
 import math
 import struct
+import zlib
 from itertools import groupby
 
 import cv2
@@ -14,6 +16,7 @@ from tests.bags import Messages
 from tests.sources.reading import picture
 from vpr.errors import VprError
 from vpr.sources import messages
+from vpr.sources.bags.storage import zstd
 
 make = Messages()
 seeds, sides = st.integers(0, 1000), st.integers(4, 20).map(lambda half: 2 * half)
@@ -115,6 +118,15 @@ def test_thermal_images_fill_the_range_despite_dead_pixels(encoding, convert):
     stored[0, :2] = (0, np.nan) if stored.dtype.kind == "f" else (0, np.iinfo(stored.dtype).max)
     image = messages.image_of(make.image(1, stored, encoding))
     assert np.abs(image - grey)[1:].max() <= 4
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zlib.compress, zstd.compress])
+def test_the_zstd_transport(compress):
+    truth = picture(0, (8, 12, 3))
+    data = struct.pack("<IIBII", 8, 12, 0, 36, 4) + b"rgb8" + compress(truth[..., ::-1].tobytes())
+    np.testing.assert_array_equal(messages.image_of(make.compressed(1, data, "zstd")), truth)
+    with pytest.raises(VprError):
+        messages.image_of(make.compressed(1, data[:100], "zstd"))
 
 
 def test_a_blank_thermal_image_stays_blank():

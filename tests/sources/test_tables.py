@@ -94,7 +94,7 @@ def test_dates_are_times(table):
         ("1 2 3 4 5 6 7 8 9 10 11 12", "not a 3x4 pose"),
         ("time,x,y,yaw\n1,0,0,90", "yaw_deg"),
         ("time,x,y\n1,0,zero", "line 2: 'zero' is not a number"),
-        ("time,x,y\n01/02/2024 10:00,0,0", "day or the month first"),
+        ("time,x,y\n01/02/2024 10:00:00,0,0", "day or the month first"),
         ("time,x,y\n45366.41667,0,0\n45366.41668,1,0", "day numbers"),
         ('time,x,y\n1,"334,416",0.5', "thousands or decimals"),
         ("time,x,y\n#REF!,1,2\n2,3,4", "line 2"),

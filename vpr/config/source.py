@@ -9,9 +9,7 @@ from vpr.config.section import Section
 
 
 def _topic(what: str) -> Any:
-    return Field(
-        default=None, description=f"Bag topic of {what}. Unset: chosen from the bag; `none`: not used."
-    )
+    return Field(default=None, description=f"Topic of {what}. Unset: chosen from a bag; `none`: not used.")
 
 
 class SourceSettings(Section):
@@ -37,7 +35,7 @@ class SourceSettings(Section):
         description="[x, y, z, qx, qy, qz, qw], metres: the optical frame in the frame of the poses.",
     )
     image_topic: str | None = Field(
-        default=None, description="Bag topic of the camera. Unset: chosen from the bag."
+        default=None, description="Topic of the camera. Unset: chosen from a bag."
     )
     camera_info_topic: str | None = _topic("the camera's CameraInfo")
     depth_topic: str | None = _topic("depth images registered to the camera")

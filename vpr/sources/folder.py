@@ -15,6 +15,7 @@ from vpr.sources.spelling import as_seconds
 
 # Unix time since 2001, in seconds, milli-, micro- or nanoseconds.
 _STAMP_NAME = re.compile(r"1[0-9]{9}(\.[0-9]+|([0-9]{3}){0,3})")
+_UNSUPPORTED = {".heic", ".heif", ".avif", ".gif", ".jxl", ".exr", ".dng", ".cr2", ".cr3", ".nef", ".arw"}
 
 
 class FileSource(Source):
@@ -44,6 +45,11 @@ class FolderSource(FileSource):
     def __init__(self, path: Path, settings: SourceSettings, preferred_side: int | None = None) -> None:
         super().__init__(path, settings, preferred_side)
         paths = find_images(path, settings.recursive) or self._only_subfolder()
+        if others := [child for child in path.iterdir() if child.suffix.lower() in _UNSUPPORTED]:
+            remark = f"{len(others)} images such as {min(others).name} are in a format that is not read"
+            if not paths:
+                raise VprError(f"{path}: {remark}; convert them to JPEG or PNG")
+            self.note(f"{remark}.")
         stamps = None
         if all(_STAMP_NAME.fullmatch(file.stem) for file in paths):
             paths.sort(key=lambda file: as_seconds(float(file.stem)))

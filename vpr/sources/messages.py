@@ -3,7 +3,9 @@
 import math
 import re
 import struct
+import zlib
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import cv2
@@ -12,8 +14,9 @@ import numpy as np
 from vpr.errors import VprError
 from vpr.frame import Camera
 from vpr.geometry import GpsFix
+from vpr.sources.bags.files import ZSTD_MAGIC
 from vpr.sources.geotags import valid_fix
-from vpr.sources.images import check_size, decode_samples, to_metres, to_uint8
+from vpr.sources.images import MAX_IMAGE_BYTES, check_size, decode_samples, to_metres, to_uint8
 
 PoseVector = tuple[float, ...]  # x y z qx qy qz qw
 
@@ -53,6 +56,7 @@ def encoding_of(message: Any) -> str:
 
 def image_of(message: Any, preferred_side: int | None = None) -> np.ndarray:
     """An Image or CompressedImage as uint8 grey or BGR."""
+    message = _without_zstd(message)
     encoding = encoding_of(message)
     if hasattr(message, "encoding"):
         samples, layout = _raw_samples(message, encoding)
@@ -61,7 +65,9 @@ def image_of(message: Any, preferred_side: int | None = None) -> np.ndarray:
     else:
         original, _, stored = encoding.partition(";")
         mosaic = original.startswith("bayer") and not re.search(r"compressed (mono|bgr|rgb)", stored)
-        samples = decode_samples(message.data, "the compressed image", None if mosaic else preferred_side)
+        samples = decode_samples(
+            message.data, f"the {encoding[:40]!r} image", None if mosaic else preferred_side
+        )
         layout = "bgr"
         if mosaic and samples.ndim == 2:
             layout = original[:10]
@@ -71,6 +77,26 @@ def image_of(message: Any, preferred_side: int | None = None) -> np.ndarray:
     if layout in _TO_BGR:
         return cv2.cvtColor(image, _TO_BGR[layout])
     return np.require(image, requirements=["C", "W"])
+
+
+def _without_zstd(message: Any) -> Any:
+    """The zstd transport wraps a raw Image. Its early releases used zlib under that name."""
+    if encoding_of(message) != "zstd" or hasattr(message, "encoding"):
+        return message
+    from vpr.sources.bags.storage import DAMAGE, zstd
+
+    data = memoryview(message.data)
+    try:
+        height, width, big_endian, step, length = struct.unpack_from("<IIBII", data)
+        check_size(width, height, "the image")
+        encoding, packed = bytes(data[17 : 17 + length]).decode(), data[17 + length :]
+        codec = zstd.ZstdDecompressor() if packed[:4] == ZSTD_MAGIC else zlib.decompressobj(32 + 15)
+        pixels = codec.decompress(packed, min(max(1, height * step), MAX_IMAGE_BYTES))
+    except (zlib.error, *DAMAGE) as error:
+        raise VprError("the zstd image is damaged or cut short") from error
+    return SimpleNamespace(
+        height=height, width=width, is_bigendian=big_endian, step=step, encoding=encoding, data=pixels
+    )
 
 
 def _raw_samples(message: Any, encoding: str) -> tuple[np.ndarray, str]:
@@ -108,6 +134,7 @@ def _raw_samples(message: Any, encoding: str) -> tuple[np.ndarray, str]:
 
 def depth_of(message: Any) -> np.ndarray:
     """An Image, CompressedImage or compressedDepth image as float32 metres, 0 where unknown."""
+    message = _without_zstd(message)
     encoding, name = encoding_of(message), "the depth image"
     if hasattr(message, "encoding"):
         return to_metres(_raw_samples(message, encoding)[0], name)

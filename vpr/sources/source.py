@@ -1,6 +1,5 @@
 """What every source of frames shares: thinning, poses and geotags from files, and counting what is lost."""
 
-import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,6 +14,7 @@ from vpr.frame import Frame
 from vpr.sources.calibration import Calibration
 from vpr.sources.geotags import ByName, read_geotags
 from vpr.sources.poses import read_poses
+from vpr.sources.timeline import RateLimit
 
 UNREADABLE = "unreadable image"
 THINNED = "above the rate"
@@ -119,7 +119,8 @@ class Source(ABC):
                 self.note(f"{table.name} has no {what} for {count - found} of {count} frames.")
 
     def _timed_entries(self) -> Iterator[Entry]:
-        rate, due = self.settings.rate, -math.inf
+        rate = self.settings.rate
+        limit = RateLimit(rate) if rate else None
         for entry in self.entries():
             if self._row_stamps is not None:
                 entry = replace(
@@ -127,10 +128,7 @@ class Source(ABC):
                 )
             if rate and entry.stamp is None:
                 entry = replace(entry, stamp=entry.id / rate)
-            elif rate and entry.stamp is not None:
-                early = (due - entry.stamp) * rate  # In periods; beyond one, the clock jumped back.
-                if 0.1 < early < 1.2:
-                    self.skipped[THINNED] += 1
-                    continue
-                due = (due if -1 < early <= 0.1 else entry.stamp) + 1 / rate
+            elif entry.stamp is not None and limit and not limit.admits(entry.stamp):
+                self.skipped[THINNED] += 1
+                continue
             yield entry

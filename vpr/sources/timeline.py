@@ -38,6 +38,20 @@ class Timeline(Generic[T]):
         return self.stamps[-1] if self.stamps else -math.inf
 
 
+class RateLimit:
+    """Thins a stream to `rate` frames a second, on a steady beat, so that jitter costs no frames."""
+
+    def __init__(self, rate: float) -> None:
+        self._rate, self._due = rate, -math.inf
+
+    def admits(self, stamp: float) -> bool:
+        early = (self._due - stamp) * self._rate  # In periods; well beyond one, the clock jumped back.
+        if 0.1 < early < 1.2:
+            return False
+        self._due = (self._due if -1 < early <= 0.1 else stamp) + 1 / self._rate
+        return True
+
+
 def nearest(stamps: Sequence[float] | np.ndarray, stamp: float, tolerance: float) -> int | None:
     after = bisect_left(stamps, stamp)
     around = range(max(0, after - 1), min(len(stamps), after + 1))

@@ -61,8 +61,8 @@ class Bag:
                 self.counts[channel.topic] += storage.counts[key]
             if storage.unfinished or storage.lost_bytes:
                 self.notes.append(
-                    f"{file.name} is cut short or damaged: {storage.counts.total()} messages were found, "
-                    f"and about {storage.lost_bytes / 1e6:.2f} MB of it are missing or unreadable."
+                    f"{file.name} is cut short or damaged: {storage.counts.total()} messages were recovered; "
+                    f"about {storage.lost_bytes // 1000:,} KB are lost, and whatever was never written."
                 )
         if not self._storages:
             raise VprError(failures[0])
@@ -115,7 +115,7 @@ class Bag:
                     unpacked.write(block)
             except (EOFError, zstd.ZstdError):
                 self.notes.append(
-                    f"{file.name} is cut short or damaged after {unpacked.tell() / 1e6:.2f} MB."
+                    f"{file.name} is cut short or damaged after {unpacked.tell() // 1000:,} KB."
                 )
         return copy
 

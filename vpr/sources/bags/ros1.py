@@ -68,6 +68,8 @@ class Ros1Storage(Storage):
         if not self._read_index(header):
             self.unfinished = True
             self._scan(start + length)
+            if (index := _integer(header[b"index_pos"])) < 1 << 48:  # Where the data ended, if it was closed.
+                self.lost_bytes += max(0, index - self.size)
 
     def _head(self, position: int) -> tuple[Fields, int, int]:
         """A record's header, and the position and length of its data."""

@@ -67,7 +67,7 @@ def choose_topics(bag: Bag, settings: SourceSettings, name: str) -> tuple[dict[s
 
 def _namespace(topic: str) -> str:
     """/front/image_raw/compressed and /front/image_rect belong to /front."""
-    topic = re.sub(r"/(compressed|compressedDepth)$", "", topic)
+    topic = re.sub(r"/(compressed|compressedDepth|zstd)$", "", topic)
     return re.sub(r"(^|[/_])(image|camera_info)(_(raw|rect|rectified|colou?r|mono|gr[ae]y))*$", "", topic)
 
 
@@ -118,7 +118,7 @@ class _Chooser:
 
     def is_depth(self, topic: str) -> bool:
         encoding = self.encoding(topic)
-        wide = encoding.startswith(("16u", "mono16", "32f", "png"))
+        wide = encoding.startswith(("16u", "mono16", "32f", "png", "zstd"))
         return "compresseddepth" in encoding or (wide and bool(re.search(r"(?i)depth(?!_?cam)", topic)))
 
     def camera(self) -> str:
