@@ -40,11 +40,15 @@ def cluster(require, tmp_path_factory):
             assert time.monotonic() < deadline and processes[0].poll() is None
             time.sleep(0.05)
         address = json.loads((folder / "address.json").read_text())["address"]
-        for _ in range(2):
-            start("worker", address, "--nthreads", 1, "--no-nanny", "--local-directory", folder)
         with Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2, 120)
-            yield client, processes[1:]
+
+            def two_workers():
+                for _ in range(2 - sum(process.poll() is None for process in processes[1:])):
+                    start("worker", address, "--nthreads", 1, "--no-nanny", "--local-directory", folder)
+                client.wait_for_workers(2, 120)
+                return [process for process in processes[1:] if process.poll() is None]
+
+            yield client, two_workers
     finally:
         for process in processes:
             process.kill()
@@ -56,7 +60,8 @@ def tasks_done(client):
 
 
 def test_dask_gives_the_local_result_also_when_a_worker_is_killed(cluster, data, encoder, tmp_path):
-    client, workers = cluster
+    client, two_workers = cluster
+    two_workers()
     for name in ("day_right", "night_right"):
         (tmp_path / name).mkdir()
         for image in sorted((data / "gardens_point" / name).glob("*.jpg"))[::2]:
@@ -69,17 +74,21 @@ def test_dask_gives_the_local_result_also_when_a_worker_is_killed(cluster, data,
         with mock.patch.object(store, "BLOCK_IMAGES", 32):  # Several shards.
             return evaluate(split, EvaluationSettings(rerank=20, **settings), encoder, tmp_path, progress)
 
+    killed = []
+
     def killing(items, label, total):
         for done, item in enumerate(items):
-            if (label, done) == ("database", 20):
-                workers[0].kill()
+            if done == 20 and label in ("database", "search"):
+                killed.append(two_workers()[0])
+                killed[-1].kill()
+                killed[-1].wait()
             yield item
 
     local = run(cache_gigabytes=0)
     remote = run(scheduler=client.scheduler.address, cache_gigabytes=0)
     assert min(tasks_done(client)) > 10
     survived = run(killing, scheduler=client.scheduler.address)
-    assert workers[0].poll() is not None and survived.cached == 0
+    assert len(killed) == 2 and survived.cached == 0
     resumed = run(scheduler=client.scheduler.address)
     assert resumed.cached == 199
     for other in (remote, survived, resumed):
@@ -89,7 +98,8 @@ def test_dask_gives_the_local_result_also_when_a_worker_is_killed(cluster, data,
 
 
 def test_the_commands_take_a_scheduler(cluster, cli, data, encoder, tmp_path):
-    client, _ = cluster
+    client, two_workers = cluster
+    two_workers()
     before = sum(tasks_done(client))
     folder = data / "gardens_point/night_right"
     cli("encode", folder, "--scheduler", client.scheduler.address, "--out", tmp_path / "out")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.io
+from PIL import ExifTags, Image
 from scipy.spatial.distance import cdist
 
 from tests.retrieval.conftest import ranked, save, texture, touch
@@ -289,3 +290,18 @@ def test_a_damaged_or_foreign_split_gives_one_line(data, score, tmp_path, name):
     with pytest.raises(VprError, match="cannot be read as") as caught:
         score(copy)
     assert "\n" not in str(caught.value)
+
+
+def test_positions_from_exif(score, tmp_path):
+    def photograph(path, seconds_north):
+        exif = Image.Exif()
+        exif[ExifTags.IFD.GPSInfo] = {1: "N", 2: (45.0, 0.0, seconds_north), 3: "W", 4: (9.0, 0.0, 0.0)}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (8, 8)).save(path, exif=exif)
+
+    for name, seconds in (("database/a", 0.0), ("database/b", 1.5), ("queries/q", 0.5)):
+        photograph(tmp_path / f"set/{name}.jpg", seconds)
+    outcome = score(tmp_path / "set", vectors=ranked(2, [1, 0]))
+    # A second of latitude is 30.87 m at 45 degrees.
+    assert [float(row["metres"]) for row in outcome.predictions] == pytest.approx([30.87, 15.43], abs=0.02)
+    assert recall(outcome)[:2] == [0, 1]

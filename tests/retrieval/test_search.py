@@ -23,7 +23,7 @@ def unit(vectors):
 
 
 def found(database, queries, count, similarity):
-    with Pool(EvaluationSettings(cache_gigabytes=0)) as pool:
+    with Pool(EvaluationSettings()) as pool:
         return list(search(database, store.Descriptors(lambda: queries[:, None]), count, similarity, pool))
 
 
@@ -46,9 +46,30 @@ def test_blocks_give_the_plain_calculation(seed, images, rows, count, block):
         assert len(set(ranking.matches)) == len(ranking.matches) and set(ranking.matches) <= set(readable)
 
 
+def test_an_interrupted_search_resumes():
+    class Counting(Similarity):
+        queries = 0
+
+        def __call__(self, queries, places):
+            Counting.queries += len(queries)
+            return super().__call__(queries, places)
+
+    vectors = np.random.default_rng(0).normal(size=(12, 1, 8))
+    database, queries = store.Descriptors(lambda: vectors[:4]), store.Descriptors(lambda: vectors)
+    with mock.patch.object(store, "BLOCK_IMAGES", 4), Pool(EvaluationSettings()) as pool:
+        first = next(search(database, queries, 3, Counting(), pool))
+        again = list(search(database, queries, 3, Counting(), pool))
+        assert Counting.queries == 12
+        assert np.array_equal(first.matches, again[0].matches) and np.array_equal(
+            first.scores, again[0].scores
+        )
+        vectors[1] = vectors[11]
+        assert list(search(database, queries, 3, Counting(), pool))[11].scores[0] == pytest.approx(1)
+
+
 def test_an_encoder_with_its_own_score_is_asked():
     class Nearest:
-        is_dot_product = False
+        is_dot_product, fingerprint = False, "nearest"
 
         def score(self, queries, places):
             return -abs(queries - places.T)

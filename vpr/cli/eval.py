@@ -68,6 +68,7 @@ def evaluate(
     evaluation = retrieval.evaluate(split, settings.evaluation, source, folder, track)
 
     prepare_output(folder, "eval", report.FILES, [config])  # Only now, so that a failure loses no results.
+    origin: dict[str, object]
     if isinstance(source, tuple):
         origin, method = {"descriptors": source}, f"Descriptors from {source[0].name} and {source[1].name}"
     else:

@@ -37,7 +37,8 @@ class Entry:
 def encode_milliseconds(encoder: "Encoder", split: Split) -> float:
     """The median over some database images, decoded beforehand, on one thread. Timed apart from the
     evaluation, which the cache and the other threads would distort."""
-    times, threads = [], cv2.getNumThreads()
+    times: list[float] = []
+    threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     with threadpool_limits(1):
         for photo in split.database[:: max(1, len(split.database) // SAMPLE)]:

@@ -30,7 +30,7 @@ def judge(split: Split, track: Track, query: int, ranking: Ranking, depth: int) 
         ranking = ranking[split.keep(query, ranking.matches)]
     if track.junk:
         ranking = ranking[~np.isin(ranking.matches, track.junk(query))]
-    return ranking, np.isin(ranking.matches, track.positives(query))
+    return ranking, np.isin(ranking.matches, track.positives(query), kind="table")
 
 
 def score(split: Split, track: Track, rankings: Sequence[Ranking], recall_at: Sequence[int]) -> Score:

@@ -17,7 +17,7 @@ from vpr.evaluation.metrics import Score, score
 from vpr.evaluation.pool import Pool
 from vpr.evaluation.search import Ranking, Similarity, mean_vector, rerank_all, search
 from vpr.evaluation.split import Split
-from vpr.evaluation.store import Descriptors, spool
+from vpr.evaluation.store import Descriptors, LandmarkFile, spool
 from vpr.evaluation.workers import Describer, Photo
 
 if TYPE_CHECKING:
@@ -63,8 +63,11 @@ def evaluate(
                 encoder, describer = source, Describer(source, pool)
 
                 def describe(photos: Sequence[Photo], label: str) -> Descriptors:
-                    files = [stack.enter_context(tempfile.TemporaryFile(dir=scratch)) for _ in range(2)]
-                    return spool(progress(describer.photos(photos), label, len(photos)), *files)
+                    vectors, local = [
+                        stack.enter_context(tempfile.TemporaryFile(dir=scratch)) for _ in range(2)
+                    ]
+                    outcomes = progress(describer.photos(photos), label, len(photos))
+                    return spool(outcomes, vectors, LandmarkFile(local, thinned=label == "database"))
 
                 require_images(split)
                 database, queries = describe(split.database, "database"), describe(split.queries, "queries")

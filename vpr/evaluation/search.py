@@ -1,5 +1,6 @@
 """Exact search, block by block. A query's results depend on its own vector and the database, nothing else."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -9,11 +10,13 @@ import numpy as np
 
 from vpr.evaluation.pool import Pool
 from vpr.evaluation.store import BLOCK_BYTES, Descriptors
-from vpr.evaluation.workers import Portable
+from vpr.evaluation.workers import Portable, code_digest
 from vpr.features.landmarks import Landmarks
 
 if TYPE_CHECKING:
     from vpr.encoding.encoder import Encoder
+
+Best = tuple[np.ndarray, np.ndarray]  # Scores and matches, a row for each query, in no order.
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Similarity:
     def __init__(self, mean: np.ndarray | None = None, encoder: "Encoder | None" = None) -> None:
         self._mean = mean
         self._own = Portable(encoder) if encoder and not encoder.is_dot_product else None
+        self.identity = (encoder and encoder.fingerprint, mean is not None and _digest(mean))
 
     def prepare(self, vectors: np.ndarray) -> np.ndarray:
         if self._own:
@@ -67,20 +71,31 @@ def search(
 ) -> Iterator[Ranking]:
     """Each query's best `count`. A blank or unreadable image is never a result and has none."""
     shared = pool.share(similarity)
+    digests = pool.map(lambda shard: _digest(database.read(shard)), database.blocks())
+    salt = b"".join([f"{count} {similarity.identity} {code_digest()}".encode(), *digests])
 
-    def search_shard(vectors: np.ndarray, shard: slice) -> tuple[np.ndarray, np.ndarray]:
+    def search_shard(vectors: np.ndarray, shard: slice) -> Best:
         return pool.compute(_search_shard, shared, vectors, database.read(shard), shard.start, count)
 
-    for block in queries.blocks(rows=1, size=4 * BLOCK_BYTES):
-        vectors = queries.read(block, rows=1)[:, 0]
-        found: list[tuple[np.ndarray, np.ndarray]] = []
+    def search_block(vectors: np.ndarray) -> Best:
+        key = _digest(vectors, salt)
+        if saved := pool.cache.get([key]):
+            scores, matches = np.frombuffer(saved[key], "<f4").reshape(2, len(vectors), -1)
+            return scores, matches.view("<i4")
+        found: list[Best] = []
         for best in pool.map(
             partial(search_shard, pool.share(similarity.prepare(vectors))), database.blocks()
         ):
             found.append(best)
             if sum(scores.shape[1] for scores, _ in found) > 4 * count:
                 found = [_merge(found, count)]
-        for present, scores, matches in zip(_present(vectors), *_merge(found, count), strict=True):
+        scores, matches = _merge(found, count)
+        pool.cache.put({key: scores.astype("<f4").tobytes() + matches.astype("<i4").tobytes()})
+        return scores, matches
+
+    for block in queries.blocks(rows=1, size=4 * BLOCK_BYTES):
+        vectors = queries.read(block, rows=1)[:, 0]
+        for present, scores, matches in zip(_present(vectors), *search_block(vectors), strict=True):
             order = np.lexsort((matches, -scores))
             order = order[np.isfinite(scores[order]) & present]
             similarities = scores[order]
@@ -114,17 +129,17 @@ def _rerank(query: Landmarks, places: list[Landmarks], similarities: np.ndarray)
 
 def _search_shard(
     similarity: Similarity, queries: np.ndarray, places: np.ndarray, first: int, count: int
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Best:
     scores = similarity(queries, places)
     return _best(scores, np.arange(first, first + len(places), dtype=np.int32)[None], count)
 
 
-def _merge(found: list[tuple[np.ndarray, np.ndarray]], count: int) -> tuple[np.ndarray, np.ndarray]:
+def _merge(found: list[Best], count: int) -> Best:
     scores, matches = (np.hstack(parts) for parts in zip(*found, strict=True))
     return _best(scores, matches, count)
 
 
-def _best(scores: np.ndarray, matches: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _best(scores: np.ndarray, matches: np.ndarray, count: int) -> Best:
     matches = np.broadcast_to(matches, scores.shape)
     if scores.shape[1] <= count:
         return scores, matches
@@ -133,4 +148,10 @@ def _best(scores: np.ndarray, matches: np.ndarray, count: int) -> tuple[np.ndarr
 
 
 def _present(vectors: np.ndarray) -> np.ndarray:
-    return vectors.any(axis=-1)
+    return np.asarray(vectors.any(axis=-1))
+
+
+def _digest(array: np.ndarray, salt: bytes = b"") -> bytes:
+    digest = hashlib.sha256(salt + str(array.shape).encode())
+    digest.update(np.ascontiguousarray(array).data)
+    return digest.digest()

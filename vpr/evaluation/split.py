@@ -48,7 +48,8 @@ class Positions:
             raise VprError("some positions are not finite numbers; remove those images from the split")
 
     def distances(self, query: int, matches: np.ndarray) -> np.ndarray:
-        distances = np.sqrt(((self.database[matches] - self.queries[query]) ** 2).sum(axis=1))
+        offsets = self.database.take(matches, axis=0) - self.queries[query]
+        distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
         if self.areas:
             distances[self.areas[0][matches] != self.areas[1][query]] = np.inf
         return distances

@@ -18,10 +18,12 @@ BLOCK_IMAGES = 2048
 class LandmarkFile:
     """Landmarks by image number, from any thread."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._ends, self._lock = file, [0], threading.Lock()
+    def __init__(self, file: IO[bytes], thinned: bool) -> None:
+        """`thinned` keeps only what a place needs."""
+        self._file, self._thinned, self._ends, self._lock = file, thinned, [0], threading.Lock()
 
     def append(self, landmarks: Landmarks | None) -> None:
+        landmarks = landmarks.thinned() if landmarks and self._thinned else landmarks
         self._ends.append(self._ends[-1] + self._file.write(landmarks.to_bytes() if landmarks else b""))
 
     def __getitem__(self, image: int) -> Landmarks | None:
@@ -69,11 +71,10 @@ class Descriptors:
 
 
 def spool(
-    outcomes: Iterable[Description | VprError], vectors: IO[bytes], landmarks: IO[bytes] | None = None
+    outcomes: Iterable[Description | VprError], vectors: IO[bytes], local: LandmarkFile | None = None
 ) -> Descriptors:
-    """Write descriptions to open files as they come, from the files' present positions."""
+    """Write descriptions as they come, from the file's present position."""
     start, shape, count = vectors.tell(), None, 0
-    local = LandmarkFile(landmarks) if landmarks else None
     unreadable, blank = {}, []
     for count, outcome in enumerate(outcomes, 1):
         if isinstance(outcome, VprError):

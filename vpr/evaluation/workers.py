@@ -77,7 +77,7 @@ class Describer:
 
     def __init__(self, encoder: "Encoder", pool: Pool) -> None:
         self._pool, self._encoder = pool, pool.share(Portable(encoder))
-        self._salt = f"{encoder.fingerprint} {encoder.preferred_side} {_code_digest()}"
+        self._salt = f"{encoder.fingerprint} {encoder.preferred_side} {code_digest()}"
         self.cached = 0
 
     def photos(self, photos: Iterable[Photo]) -> Iterator[Description | VprError]:
@@ -157,9 +157,10 @@ def _unpack(data: bytes) -> Description:
 
 
 @cache
-def _code_digest() -> str:
-    """Changes with the code between a file and its description, so that an upgrade finds nothing stale."""
+def code_digest() -> str:
+    """Changes with the code whose results are cached, so that an upgrade finds nothing stale."""
     root = Path(vpr.__file__).parent
     files = [*root.glob("features/**/*.py"), *root.glob("encoding/**/*.py"), root / "sources/images.py"]
-    code = b"".join(path.read_bytes() for path in sorted([*files, Path(__file__)]))
+    files += [root / "evaluation/workers.py", root / "evaluation/search.py"]
+    code = b"".join(path.read_bytes() for path in sorted(files))
     return hashlib.sha256(code + cv2.__version__.encode()).hexdigest()

@@ -17,7 +17,7 @@ def write_results(folder: Path, evaluation: Evaluation, settings: Settings, sour
     """Everything but the page. `source` says what was scored, for the summary."""
     split, before = evaluation.split, evaluation.scores_before
     _write_predictions(folder / "predictions.csv", evaluation)
-    tracks = {}
+    tracks: dict[str, dict[str, Any]] = {}
     for index, score in enumerate(evaluation.scores):
         tracks[score.track] = {"denominator": score.denominator, "without_positive": score.without_positive}
         tracks[score.track] |= _as_json(score) | (
@@ -68,7 +68,7 @@ def score_table(evaluation: Evaluation) -> list[list[str]]:
             "search": evaluation.scores_before,
             f"top {evaluation.settings.rerank} re-ranked": evaluation.scores,
         }
-    columns = list(max(map(figures, evaluation.scores), key=len))
+    columns = list({name: None for score in evaluation.scores for name in figures(score)})
     rows = [["queries", "stage", "out of", *columns]]
     for index in range(len(evaluation.scores)):
         for stage, scores in stages.items():

@@ -52,6 +52,7 @@ def _planar(names: list[AtName]) -> tuple[np.ndarray, np.ndarray]:
             source, target = (
                 Proj(proj="utm", zone=n, south=south, ellps="WGS84") for n, south in (zone, home)
             )
-            points[members] = np.transpose(target(*source(*points[members].T, inverse=True)))
+            degrees = source(points[members, 0], points[members, 1], inverse=True)
+            points[members] = np.transpose(target(*degrees))
         areas[members] = homes.index(home)
     return points, areas
