@@ -49,8 +49,8 @@ def _add(column: np.ndarray, row: int, texel: np.uint64, weight: float) -> None:
 
 @_inline
 def _level(footprint: float) -> int:
-    """The reduction at which a pixel covers about one texel."""
-    return min(max(int(math.log2(max(footprint, 1e-3)) + 0.7), 0), LEVELS - 1)
+    """The reduction at which a pixel covers between one and two texels."""
+    return min(max(int(math.log2(max(footprint, 1e-3))), 0), LEVELS - 1)
 
 
 @_kernel

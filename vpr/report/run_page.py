@@ -130,4 +130,5 @@ def _geometry(pair: Pair) -> str:
     if constraint is None:
         return ""
     distance = f"{np.linalg.norm(constraint.pose[:3, 3]):.2f} m and " if constraint.has_scale else ""
-    return f" · {distance}{np.degrees(rotation_angle(constraint.pose)):.1f}° apart · {constraint.inliers} inliers"
+    degrees = np.degrees(rotation_angle(constraint.pose))
+    return f" · {distance}{degrees:.1f}° apart · {constraint.inliers} inliers"

@@ -1,0 +1,80 @@
+import itertools
+import threading
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.replay.support import read_json, rows
+from vpr.cli.overlap import ahead
+from vpr.errors import VprError
+from vpr.report.output import CsvWriter, prepare_output, write_json
+from vpr.report.samples import Thinned
+
+
+def test_only_earlier_results_are_replaced(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    (tmp_path / "config.yaml").write_text("mine")
+    with pytest.raises(VprError, match=r"config\.yaml was not written by vpr"):
+        prepare_output(tmp_path, "run")
+    (prepare_output(tmp_path, "run", ["a.tum"]) / "a.tum").write_text("result")
+    with pytest.raises(VprError, match="is an input"):
+        prepare_output(tmp_path, "run", ["a.tum"], [tmp_path / "a.tum"])
+    prepare_output(tmp_path, "run", ["a.tum"])
+    left = {path.name: path.read_text() for path in tmp_path.glob("[!.]*")}
+    assert left == {"notes.txt": "mine", "config.yaml": "mine"}
+
+
+def test_default_folders_are_always_new(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert len({prepare_output(None, "run") for _ in range(3)}) == 3
+
+
+def test_text_stays_text_and_nan_is_never_written(tmp_path):
+    with CsvWriter(tmp_path / "t.csv", list("abcdef")) as table:
+        table.write(["=1+1", 'é,"\n', -1.5, np.float32("nan"), None, 1700000000.123456])
+    assert list(rows(tmp_path / "t.csv")[0].values()) == [
+        "'=1+1",
+        'é,"\n',
+        "-1.5",
+        "",
+        "",
+        "1700000000.123456",
+    ]
+    write_json(tmp_path / "t.json", {1: np.array([np.nan, 2])})
+    assert read_json(tmp_path / "t.json") == {"1": [None, 2]}
+
+
+@given(count=st.integers(0, 2000), limit=st.integers(2, 50))
+def test_a_thinned_stream_is_bounded_and_even(count, limit):
+    sample = Thinned(limit)
+    for index in range(count):
+        sample.offer(lambda index=index: index)
+    assert min(count, limit // 2) <= len(sample.items) <= limit
+    assert sample.items == list(range(0, count, sample.items[1] if count > 1 else 1))
+
+
+def test_reading_ahead_is_bounded_and_leaves_no_thread():
+    threads, endless = threading.active_count(), itertools.count()
+    stream = ahead(endless, lambda number: -number)
+    assert [(item, made.result()) for item, made in itertools.islice(stream, 50)] == [
+        (n, -n) for n in range(50)
+    ]
+    time.sleep(0.05)
+    stream.close()
+    assert next(endless) < 70
+    assert threading.active_count() == threads
+
+
+def test_a_reading_error_comes_after_what_was_read():
+    def damaged():
+        yield from range(30)
+        raise VprError("cut short")
+
+    seen = []
+    with pytest.raises(VprError, match="cut short"):
+        for _, made in ahead(damaged(), str):
+            seen.append(int(made.result()))
+    assert seen == list(range(30))

@@ -1,0 +1,147 @@
+"""`eval-loops` and `calibrate`, on decisions that are known exactly."""
+
+import numpy as np
+import pytest
+import scipy.io
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+from sklearn.metrics import precision_recall_curve as reference_curve
+
+from tests.replay.support import read_json, rows, write_run
+from vpr.errors import VprError
+from vpr.evaluation.loop_runs import read_run
+from vpr.evaluation.loop_scores import precision_recall_curve
+from vpr.evaluation.loop_truth import RIGHT, WRONG, judge_by_gps, judge_by_matrix, judge_by_poses
+from vpr.frame import Frame
+from vpr.geometry import GpsFix
+
+TWO_LAPS = np.eye(100, k=-60, dtype=int)
+
+
+def plain(count):
+    return [Frame(None, id=index) for index in range(count)]
+
+
+def test_metrics_worked_out_by_hand(tmp_path, cli):
+    matches = {query: (query - 60, 0.9) for query in range(60, 80)}
+    matches |= {80: (23, 0.8), 81: (40, 0.7), 82: (22, 0.6), 83: (23, 0.3), 84: (80, 0.95)}
+    folder = write_run(tmp_path / "run", plain(100), matches)
+    np.save(tmp_path / "truth.npy", TWO_LAPS)
+    assert "95.7%" in cli("eval-loops", folder, "--truth", tmp_path / "truth.npy", "--slack", 2)
+    metrics = read_json(folder / "loop_metrics.json")
+    assert (metrics["precision"], metrics["recall"]) == (22 / 23, 22 / 40)
+    assert (metrics["recall_at_full_precision"], metrics["threshold_at_full_precision"]) == (21 / 40, 0.8)
+    assert (metrics["false_loops"], metrics["ignored"]) == ([[81, 40]], 1)
+    assert [float(row["recall"]) * 40 for row in rows(folder / "loop_curve.csv")] == [20, 21, 21, 22, 23]
+
+
+def test_the_curve_is_scikit_learns(tmp_path):
+    rng = np.random.default_rng(0)
+    right, scores = rng.random(40) < 0.6, rng.random(40).round(1)
+    matches = {60 + i: (i if right[i] else (i + 20) % 30, scores[i]) for i in range(40)}
+    run = read_run(write_run(tmp_path, plain(100), matches))
+    np.save(tmp_path / "truth.npy", TWO_LAPS)
+    curve = precision_recall_curve(run, judge_by_matrix(run, tmp_path / "truth.npy", 0, 30))
+    precision, recall, thresholds = reference_curve(right, scores)
+    np.testing.assert_allclose(curve.thresholds[::-1], thresholds)
+    np.testing.assert_allclose(curve.precision[::-1], precision[:-1])
+    np.testing.assert_allclose(curve.recall[::-1], recall[:-1] * right.mean())
+
+
+def test_a_matrix_may_come_in_any_form(tmp_path):
+    run = read_run(write_run(tmp_path, plain(100), {70: (10, 0.9)}))
+    scipy.io.savemat(
+        tmp_path / "upper.MAT", {"GT": scipy.sparse.csc_matrix(TWO_LAPS.T * 1.0)}, appendmat=False
+    )
+    np.savetxt(
+        tmp_path / "full.csv", TWO_LAPS + TWO_LAPS.T + np.eye(100), "%d", ";", header="Loops", comments=""
+    )
+    np.savetxt(tmp_path / "lower.txt", TWO_LAPS)
+    for name in ("upper.MAT", "full.csv", "lower.txt"):
+        judgement = judge_by_matrix(run, tmp_path / name, 0, 30)
+        assert (judgement.revisits.sum(), judgement.verdicts[70]) == (40, RIGHT)
+
+    np.save(tmp_path / "small.npy", TWO_LAPS[:90, :90])
+    np.save(tmp_path / "pickled.npy", np.array([{}]))
+    np.save(tmp_path / "scores.npy", TWO_LAPS / 2)
+    (tmp_path / "cut.mat").write_bytes((tmp_path / "upper.MAT").read_bytes()[:200])
+    for name in ("small.npy", "pickled.npy", "scores.npy", "cut.mat", "frames.csv", "absent.mat"):
+        with pytest.raises(VprError, match=name):
+            judge_by_matrix(run, tmp_path / name, 0, 30)
+
+
+@pytest.mark.parametrize(
+    ("name", "revisits"),
+    [
+        ("lip6_outdoor/truth.mat", 603),
+        ("splits/loop_truth/city_GT_final.mat", 551),
+        ("splits/loop_truth/groundTruth_KITTI00.mat", 788),
+        ("splits/loop_truth/kitti06GroundTruth.mat", 272),
+    ],
+)
+def test_published_matrices(tmp_path, data, name, revisits):
+    (truth,) = (value for key, value in scipy.io.loadmat(data / name).items() if not key.startswith("__"))
+    matches = {
+        query: (int(truth[query].argmax()), 0.9) for query in np.flatnonzero(truth.any(axis=1)).tolist()
+    }
+    judgement = judge_by_matrix(read_run(write_run(tmp_path, plain(len(truth)), matches)), data / name, 0, 30)
+    assert judgement.revisits.sum() == (judgement.verdicts == RIGHT).sum() == revisits
+
+
+@given(
+    seed=st.integers(0, 1000), radius=st.floats(0.5, 4), ignore=st.floats(0, 3), heading=st.floats(10, 180)
+)
+def test_judging_by_poses_agrees_with_comparing_every_pair(tmp_path_factory, seed, radius, ignore, heading):
+    rng, folder, count = np.random.default_rng(seed), tmp_path_factory.mktemp("run"), 80
+    positions = np.cumsum(
+        rng.normal(size=(count, 3)) * (1.5, 1.5, 0.2) * (rng.random((count, 1)) < 0.7), axis=0
+    )
+    yaws = rng.uniform(-180, 180, count)
+    turns = Rotation.from_euler("z", yaws[:, None], degrees=True).as_quat()
+    np.savetxt(folder / "poses.tum", np.column_stack([np.arange(count), positions, turns]))
+    matches = {query: (int(rng.integers(query)), 0.9) for query in range(1, count)}
+    run = read_run(write_run(folder, [Frame(None, float(i), i) for i in range(count)], matches))
+    judgement = judge_by_poses(run, folder / "poses.tum", radius, heading, ignore)
+
+    apart = np.linalg.norm(positions[:, None] - positions, axis=2)
+    facing = np.abs((yaws[:, None] - yaws + 180) % 360 - 180) <= heading
+    for query, (match, _) in matches.items():
+        left = [(apart[query, other:query] > radius + ignore).any() for other in range(query)]
+        returns = (apart[query, :query] <= radius) & facing[query, :query] & left
+        assert judgement.revisits[query] == returns.any()
+        assert (judgement.verdicts[query] == RIGHT) == returns[match]
+        assert (judgement.verdicts[query] == WRONG) == (apart[query, match] > radius + ignore)
+
+
+def test_gps_as_the_reference_with_missing_fixes(tmp_path):
+    north = [0, 20, 40, None, 60, 41, 19, 0]
+    frames = [
+        Frame(None, id=i, gps=None if y is None else GpsFix(y / 110_574, 30)) for i, y in enumerate(north)
+    ]
+    run = read_run(write_run(tmp_path, frames, {5: (3, 0.9), 6: (1, 0.9), 7: (2, 0.9)}))
+    judgement = judge_by_gps(run, 5, 5)
+    assert judgement.revisits.tolist() == [False] * 5 + [True] * 3
+    assert judgement.verdicts[5:].tolist() == [0, RIGHT, WRONG]
+
+
+def test_bad_requests_get_one_line(tmp_path, cli):
+    assert "vpr run" in cli("eval-loops", tmp_path, "--gps", fails=True)
+    folder = write_run(tmp_path / "run", [Frame(None, 100.0 + i, i) for i in range(5)], {})
+    assert "--truth" in cli("eval-loops", folder, fails=True)
+    (tmp_path / "poses.tum").write_text("1 0 0 0 0 0 0 1\n2 1 0 0 0 0 0 1\n")
+    assert "stamps" in cli("eval-loops", folder, "--poses", tmp_path / "poses.tum", fails=True)
+    assert "longer recording" in cli("calibrate", folder, fails=True)
+
+
+@pytest.mark.parametrize("with_reference", [True, False])
+def test_calibration_separates_false_scores_from_true_ones(tmp_path, cli, with_reference):
+    rng = np.random.default_rng(1)
+    false = {query: (int(rng.integers(query - 35)), rng.uniform(0.2, 0.6)) for query in range(100, 300)}
+    true = {query: (query - 300 + int(rng.integers(2)), rng.uniform(0.75, 1)) for query in range(300, 400)}
+    folder = write_run(tmp_path / "run", plain(400), false | true)
+    np.save(tmp_path / "truth.npy", np.eye(400, k=-300))
+    cli("calibrate", folder, *["--truth", tmp_path / "truth.npy"] * with_reference)
+    threshold = yaml.safe_load((folder / "threshold.yaml").read_text())["loops"]["threshold"]
+    assert max(score for _, score in false.values()) < threshold < 0.75
