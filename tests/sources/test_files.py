@@ -127,6 +127,9 @@ def test_video(tmp_path, name, codec):
     assert source.total == 40 and not source.notes
     assert [frame.stamp for frame in frames] == pytest.approx(np.arange(20) / 10)
     assert [frame.image.mean() for frame in frames] == pytest.approx(15.5 + 10 * np.arange(20), abs=4)
+    (tmp_path / os.fsdecode(b"\xe9.avi")).symlink_to(path)
+    with pytest.raises(VprError, match="rename"):
+        read(tmp_path / os.fsdecode(b"\xe9.avi"))
     if codec == "MJPG":
         os.truncate(path, path.stat().st_size // 2)
         frames, source = read(path)

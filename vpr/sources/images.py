@@ -25,8 +25,9 @@ _CODECS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP", "JPEG2000")
 _SMALLEST_REDUCED_SIDE = 1280  # Camera frames up to twice this are always decoded whole.
 _REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
 
-# Pillow only reads headers here, and check_size is the limit.
+# Pillow only reads headers here: check_size is the limit, and a damaged file is reported once.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
 Encoded = bytes | memoryview | np.ndarray
 

@@ -227,6 +227,6 @@ def stereo_pose(left: Any, right: Any, rectified: bool) -> np.ndarray | None:
     pose = np.eye(4)
     pose[:2, 3] = first[:2, 3] / np.diag(first)[:2] - second[:2, 3] / np.diag(second)[:2]
     turns = [_field(info, "r").reshape(3, 3) for info in (left, right)]
-    if not rectified and all(turn.any() for turn in turns):
+    if not rectified and all(0 < np.abs(turn).max() < 2 for turn in turns):
         pose[:3, :3], pose[:3, 3] = turns[0].T @ turns[1], turns[0].T @ pose[:3, 3]
     return pose if np.isfinite(pose).all() and pose[:3, 3].any() else None

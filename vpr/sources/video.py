@@ -34,8 +34,10 @@ class VideoSource(Source):
 
     def _open(self) -> cv2.VideoCapture:
         os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # Damage is reported once, in the notes.
-        with self.path.open("rb"):  # For a plain message if it may not be read.
-            video = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
+        name = str(self.path.absolute())
+        if name.encode(errors="replace").decode() != name:  # OpenCV would crash.
+            raise VprError(f"the path {name!a} is not valid UTF-8; rename the video or its folder")
+        video = cv2.VideoCapture(name, cv2.CAP_FFMPEG)
         if not video.isOpened():
             raise VprError(f"{self.path} is damaged or in an unknown codec; convert it to H.264 with ffmpeg")
         width, height = (int(video.get(key)) for key in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))

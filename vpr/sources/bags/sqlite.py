@@ -41,7 +41,9 @@ class SqliteStorage(Storage):
                 self.unfinished = self.lost_bytes > 0
                 self._salvaging = self.unfinished or not self._survey(database)
         except sqlite3.Error as error:
-            raise VprError(f"{path} is no ROS 2 bag, or has lost its list of topics ({error})") from error
+            raise VprError(
+                f"{path} is no ROS 2 bag, or has lost its list of topics ({error!r:.80})"
+            ) from error
         if self._salvaging:
             self.unfinished = True
             self._search_pages()
@@ -71,14 +73,14 @@ class SqliteStorage(Storage):
         return self._select(position, wanted)
 
     def _select(self, first: int, wanted: Collection[int]) -> Iterator[Message]:
-        query = "SELECT timestamp, id, topic_id FROM messages WHERE id >= ? AND id < ?"
-        with closing(self._connect()) as database:
-            for time, row, key in sorted(database.execute(query, (first, first + _ROWS_A_CHUNK))):
-                if key in wanted:
-                    with suppress(sqlite3.DatabaseError):  # One damaged message; the counts will show it.
-                        (data,) = database.execute(
-                            "SELECT data FROM messages WHERE id = ?", (row,)
-                        ).fetchone()
+        # Damage can put a value of any type in any column. What it costs shows when the counts are compared.
+        rows = """SELECT timestamp, id, topic_id FROM messages
+            WHERE id >= ? AND id < ? AND typeof(timestamp) = 'integer' AND typeof(topic_id) = 'integer'"""
+        content = "SELECT data FROM messages WHERE id = ? AND typeof(data) = 'blob'"
+        with closing(self._connect()) as database, suppress(sqlite3.DatabaseError):
+            for time, row, key in sorted(database.execute(rows, (first, first + _ROWS_A_CHUNK))):
+                with suppress(sqlite3.DatabaseError):
+                    for (data,) in database.execute(content, (row,)) if key in wanted else ():
                         yield time, self.channels[key], data
 
     def _search_pages(self) -> None:

@@ -91,7 +91,8 @@ class _Chooser:
     def listing(self, topics: list[str]) -> str:
         counts, types = self.bag.counts, self.bag.types
         items = [f"{topic} ({counts[topic]} {types[topic].rpartition('/')[2]})" for topic in topics[:20]]
-        return ", ".join(items) + (f" and {len(topics) - 20} more" if len(topics) > 20 else "")
+        text = "".join(filter(str.isprintable, ", ".join(items)))
+        return text + (f" and {len(topics) - 20} more" if len(topics) > 20 else "")
 
     def given(self, role: str) -> str | None:
         wanted = getattr(self.settings, f"{role}_topic")
