@@ -17,7 +17,7 @@ def read_json(path):
 
 
 def write_run(folder, frames, matches, threshold=0.5, settings=None):
-    """Result files for chosen decisions: `matches` maps a frame to (match, score) or (match, score, constraint)."""
+    """Result files for chosen decisions: `matches` maps a frame to (match, score[, constraint])."""
     folder.mkdir(exist_ok=True)
     places = {}
     with RunFiles(folder, settings or GraphSettings(), "drive") as files:

@@ -78,6 +78,7 @@ class Drive:
         dusk = min(1.0, self.travelled[index] / self.lap_length)
         rng = np.random.default_rng([self._seed, 4, index])
         image, depth = self.view(self.truth[index], dusk)
+        latitude, longitude, altitude = self._fixes[index].tolist()
         right = None
         if self.camera.right:
             right = self._noisy(self.view(self.truth[index] @ as_pose([0, -BASELINE, 0]), dusk)[0], rng)
@@ -86,7 +87,7 @@ class Drive:
             stamp=float(self.stamps[index]),
             id=index,
             pose=self.odometry[index],
-            gps=GpsFix(*self._fixes[index].tolist(), GPS_SIGMA, 2 * GPS_SIGMA),
+            gps=GpsFix(latitude, longitude, altitude, GPS_SIGMA, 2 * GPS_SIGMA),
             depth=depth if self._with_depth else None,
             right=right,
             camera=self.camera,

@@ -39,7 +39,7 @@ class Canvas:
 
     def weathered(self, strength: float) -> np.ndarray:
         """The picture under stains of several sizes."""
-        stains = np.ones((2, 2), np.float32)
+        stains: np.ndarray = np.ones((2, 2), np.float32)
         for grain in (3.0, 0.7, 0.2, 0.07):
             shape = int(self.width / grain) + 2, int(self.height / grain) + 2
             stains = cv2.resize(stains, shape[::-1], interpolation=cv2.INTER_CUBIC)
@@ -88,7 +88,7 @@ def _masonry(canvas: Canvas, colour: Colour) -> None:
     contrast = rng.choice([0.02, 0.08, 0.16])
     gains = 1 - contrast * rng.random((len(along) // texels[0] + 2, course[-1] + 1), np.float32)
     gain = gains[shifted // texels[0], course] - contrast * (up % texels[1] == 0)
-    canvas.image[..., :3] = gain[..., None] * np.float32(colour)
+    canvas.image[..., :3] = gain[..., None] * np.array(colour, np.float32)
 
 
 def _upper_floors(canvas: Canvas, wall: Colour) -> None:
@@ -177,7 +177,7 @@ def ground(size: np.ndarray, road: np.ndarray, density: float, rng: np.random.Ge
             canvas.line(np.cumsum([(x, y), *rng.normal(0, 0.2, (6, 2))], axis=0), (60, 58, 56), 0.04)
     start = 0
     while start < len(road) - 16:
-        length = rng.integers(4, 14)
+        length = int(rng.integers(4, 14))
         canvas.line(road[start : start + length], (215, 220, 222), 0.1)
-        start += length + rng.integers(6, 20)
+        start += length + int(rng.integers(6, 20))
     return canvas.weathered(0.035)

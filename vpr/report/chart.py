@@ -46,6 +46,7 @@ class Chart:
         if equal:
             spare = (((high - low) / extent).max() * extent - (high - low)) / 2
             low, high = low - spare, high + spare
+        self.x_range, self.y_range = (low[0], high[0]), (low[1], high[1])
         self._low, self._scale = low, extent / (high - low) * (1, -1)
         xs, ys = x_ticks or _ticks(low[0], high[0]), _ticks(low[1], high[1])
         self.x_ticks = [(self._pixels(np.array([x, 0]))[0], f"{x:.10g}") for x in xs]

@@ -14,7 +14,7 @@ from vpr.report.page import image_uri, render
 from vpr.report.samples import Pair, RunSamples, spread
 
 _ID, _POSITION, _FIX = 0, slice(1, 4), slice(4, 6)  # The columns of a Spot.
-_MOST_PAIRS, _MOST_LINKS = 9, 120
+_MOST_PAIRS, _MOST_LINKS = 9, 80
 
 
 def write_run_page(
@@ -46,12 +46,9 @@ def write_run_page(
     )
 
 
-def _map(lines: list[Series], links: np.ndarray, x_label: str, y_label: str) -> Chart:
+def _links(links: np.ndarray) -> list[Series]:
     """`links` is N x 2 x 2: both ends of each loop. The far end is NaN if it lies in an earlier run."""
-    joins = Series("", links, "segments", "orange")
-    return Chart(
-        [*lines, joins, Series("loops", links[:, 0], "dots", "orange")], x_label, y_label, equal=True
-    )
+    return [Series("", links, "segments", "orange"), Series("loops", links[:, 0], "dots", "orange")]
 
 
 def _odometry_charts(
@@ -64,18 +61,18 @@ def _odometry_charts(
     plane = [0, 2] if np.ptp(positions[:, 1]) < 0.5 * np.ptp(positions[:, 2]) else [0, 1]
     labels = "x (m)", f"{'xyz'[plane[1]]} (m)"
     known = [] if truth is None else [Series("truth", spread(truth, len(track))[:, plane], "dashed", "grey")]
-    before = _map(
-        [*known, Series("odometry", positions[:, plane])], links[..., _POSITION][..., plane], *labels
-    )
+    before = [*known, Series("odometry", positions[:, plane]), *_links(links[..., _POSITION][..., plane])]
     if correction is None:
-        return before, None
-    moved = np.stack(
-        [np.interp(links[..., _ID], correction.ids, correction.positions[:, axis]) for axis in plane], -1
+        return Chart(before, *labels, equal=True), None
+    corrected = correction.positions[:, plane]
+    moved = np.stack([np.interp(links[..., _ID], correction.ids, axis) for axis in corrected.T], -1)
+    behind = known or [Series("odometry", positions[:, plane], "dashed", "grey")]
+    after = [*behind, Series("corrected", spread(corrected, len(track)), colour="green"), *_links(moved)]
+    both = Chart(before + after, *labels, equal=True)
+    left, right = (
+        Chart(side, *labels, x_range=both.x_range, y_range=both.y_range) for side in (before, after)
     )
-    line = Series("corrected", spread(correction.positions, len(track))[:, plane], colour="green")
-    return before, _map(
-        [*(known or [Series("odometry", positions[:, plane], "dashed", "grey")]), line], moved, *labels
-    )
+    return left, right
 
 
 def _gps_chart(track: np.ndarray, links: np.ndarray) -> Chart | None:
@@ -93,7 +90,9 @@ def _gps_chart(track: np.ndarray, links: np.ndarray) -> Chart | None:
     def local(points: np.ndarray) -> np.ndarray:
         return (earth_centred(points[..., 0], points[..., 1]) - earth_centred(*fixes[0])) @ axes.T
 
-    return _map([Series("GPS", local(fixes))], local(links[..., _FIX]), "east (m)", "north (m)")
+    return Chart(
+        [Series("GPS", local(fixes)), *_links(local(links[..., _FIX]))], "east (m)", "north (m)", equal=True
+    )
 
 
 def _similarity_chart(
