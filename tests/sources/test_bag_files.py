@@ -145,6 +145,9 @@ def test_what_mcaps_own_writer_can_produce(tmp_path, options):
         if options.get("use_chunking", True):  # Only the chunk's checksum can reveal one wrong byte.
             stream.seek(1_000_000)
             stream.write(b"wrong")
+        else:
+            stream.seek(file.read_bytes().index(picture(9, SHAPE).tobytes()) - 200)
+            stream.write(bytes(200))
     frames, source = read(file)
     assert 30 <= len(indices(frames)) <= 35 and "KB are lost" in notes(source)
 

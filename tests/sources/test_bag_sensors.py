@@ -122,6 +122,11 @@ def rig(*topics):
             | {"right": "/s/right/image_rect", "right_camera_info": "/s/right/camera_info"},
             ["/s/left/image_raw", "/s/right/image_raw", "/tracker/debug_image"],
         ),
+        (
+            {"image": "/c/image_raw", "camera_info": "/c/camera_info"}
+            | {"right": "/c/right/image_raw", "right_camera_info": "/c/right/camera_info"},
+            [],
+        ),
         ({"image": "/cam0/image_raw"}, ["/cam1/image_raw"]),
         ({"image": "/depth_camera/image_raw"}, ["/depth_camera/depth/image_raw"]),
     ],

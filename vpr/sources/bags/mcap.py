@@ -99,7 +99,7 @@ class McapStorage(Storage):
         while position < self.size:
             end, last = self._run(position)
             if end == position and not last:
-                end = self._next_chunk(position)
+                end = self._resume(position)
                 self.lost_bytes += end - position
             else:
                 self._survey(position, end)
@@ -121,13 +121,18 @@ class McapStorage(Storage):
                     break
         return min(end, self.size), False
 
-    def _next_chunk(self, damaged: int) -> int:
-        """Find a chunk by its codec's name, and by its two lengths, which must agree."""
-        for found in self.find(rb"\x06.{4}\0{4}.{28}(?:\0{4}|\x03\0{3}lz4|\x04\0{3}zstd)", damaged + 1):
+    def _resume(self, damaged: int) -> int:
+        """The next chunk whose two lengths agree, or message of a known channel that another follows."""
+        for found in self.find(rb"[\x05\x06].{4}\0{4}", damaged + 1):
             head = bytes(self.read(found, 53)).ljust(53, b"\0")
-            length, name = _RECORD.unpack_from(head)[1], head[37]
-            if length == 40 + name + struct.unpack_from("<Q", head, 41 + name)[0]:
-                return found
+            kind, length, key = struct.unpack_from("<BQH", head)
+            if kind == _CHUNK and (codec := head[37]) <= 4:
+                if length == 40 + codec + struct.unpack_from("<Q", head, 41 + codec)[0]:
+                    return found
+            elif kind == _MESSAGE and key in self.channels and length > _MESSAGE_HEAD.size:
+                following = bytes(self.read(found + 9 + length, 9))
+                if following[:1] == head[:1] and following[5:] == head[5:9]:
+                    return found
         return self.size
 
     def _survey(self, position: int, end: int) -> None:

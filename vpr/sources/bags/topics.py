@@ -172,7 +172,8 @@ class _Chooser:
 
     def rights(self, image: str) -> list[str]:
         partners = [image.replace(left, right) for left, right in _RIGHT_OF.items() if left in image]
-        return [topic for topic in self.of_type(_IMAGES) if topic in partners]
+        below = f"{_namespace(image)}/right{image.removeprefix(_namespace(image))}"
+        return [topic for topic in self.of_type(_IMAGES) if topic in (*partners, below)]
 
     def odometries(self) -> list[str]:
         def rank(topic: str) -> tuple:
