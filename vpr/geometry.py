@@ -41,10 +41,15 @@ def _rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
 
 def pose_vector(pose: np.ndarray) -> np.ndarray:
     """Return `x y z qx qy qz qw`, with qw >= 0, for one pose or a stack of them."""
-    from scipy.spatial.transform import Rotation
-
-    quaternion = Rotation.from_matrix(pose[..., :3, :3]).as_quat(canonical=True)
-    return np.concatenate([pose[..., :3, 3], quaternion], axis=-1)
+    # The quaternion is this matrix's leading eigenvector, even where the rotation is slightly off.
+    rotation = pose[..., :3, :3]
+    trace = np.trace(rotation, axis1=-2, axis2=-1)
+    form = np.empty((*trace.shape, 4, 4))
+    form[..., :3, :3] = rotation + rotation.swapaxes(-1, -2) - trace[..., None, None] * np.eye(3)
+    form[..., 3, :3] = rotation[..., [2, 0, 1], [1, 2, 0]] - rotation[..., [1, 2, 0], [2, 0, 1]]
+    form[..., 3, 3] = trace
+    quaternion = np.linalg.eigh(form, UPLO="L")[1][..., -1]
+    return np.concatenate([pose[..., :3, 3], quaternion * np.where(quaternion[..., 3:] < 0, -1, 1)], axis=-1)
 
 
 def invert(pose: np.ndarray) -> np.ndarray:

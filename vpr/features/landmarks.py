@@ -1,22 +1,49 @@
 """The compact local features that are kept with a place, to verify matches against it."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
+LENGTH = 127  # Of every descriptor; no component exceeds LIMIT.
+LIMIT = 63
 _HEADER = np.dtype("<u2")
+_MAX_KEPT = 640
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Landmarks:
-    """Descriptors on a regular grid over the image. A cell with nothing to see is all zero."""
+    """Descriptors on a regular grid of at most 4,096 cells. A cell with nothing to see is all zero."""
 
-    grid: np.ndarray  # int8, rows x columns x dimensions. Each descriptor has length 127.
+    grid: np.ndarray  # int8, rows x columns x dimensions, the last a multiple of 4.
+    chequered: bool = False  # Only the black squares are left, so each row holds half its cells.
+
+    def thinned(self) -> "Landmarks":
+        """The half that a place keeps. A query, with all its cells, still has one near each of these."""
+        rows, columns, dimensions = self.grid.shape
+        if self.chequered or rows * columns <= _MAX_KEPT:
+            return self
+        kept = np.empty((rows, columns // 2, dimensions), np.int8)
+        kept[0::2], kept[1::2] = self.grid[0::2, : columns - 1 : 2], self.grid[1::2, 1::2]
+        return Landmarks(kept, chequered=True)
+
+    @property
+    def cells(self) -> np.ndarray:
+        """The x (first row) and y of each descriptor, in cells from the middle of the image."""
+        return _cells(*self.grid.shape[:2], self.chequered)
 
     def to_bytes(self) -> bytes:
-        return np.array(self.grid.shape, _HEADER).tobytes() + self.grid.tobytes()
+        return np.array([*self.grid.shape, self.chequered], _HEADER).tobytes() + self.grid.tobytes()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Landmarks":
-        shape = np.frombuffer(data, _HEADER, 3)
-        return cls(np.frombuffer(data, np.int8, offset=shape.nbytes).reshape(shape.tolist()))
+        *shape, chequered = np.frombuffer(data, _HEADER, 4).tolist()
+        return cls(np.frombuffer(data, np.int8, offset=4 * _HEADER.itemsize).reshape(shape), bool(chequered))
+
+
+@lru_cache(maxsize=64)
+def _cells(rows: int, columns: int, chequered: bool) -> np.ndarray:
+    y, x = np.indices((rows, columns))
+    if chequered:
+        x, columns = 2 * x + y % 2, 2 * columns
+    return np.array([x.ravel() - columns // 2, y.ravel() - rows // 2], np.int16)

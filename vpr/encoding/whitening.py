@@ -1,0 +1,28 @@
+"""PCA whitening of whole-image vectors."""
+
+import numpy as np
+
+from vpr.encoding.normalise import unit
+from vpr.errors import VprError
+
+
+def fit_whitening(vectors: np.ndarray, dimensions: int) -> dict[str, np.ndarray]:
+    """The model's arrays. `vectors` is centred in place."""
+    if dimensions >= min(len(vectors), vectors.shape[1] + 1):
+        raise VprError(
+            f"{len(vectors)} usable images of {vectors.shape[1]} dimensions cannot be whitened to {dimensions}; "
+            "give more images or lower encoder.whiten"
+        )
+    mean = vectors.mean(axis=0)
+    vectors -= mean
+    few_images = len(vectors) < vectors.shape[1]  # Then their Gram matrix is the smaller problem.
+    energies, axes = np.linalg.eigh(vectors @ vectors.T if few_images else vectors.T @ vectors)
+    energies, axes = np.maximum(energies[::-1][:dimensions], 0), axes[:, ::-1][:, :dimensions].T
+    axes = unit(axes @ vectors) if few_images else axes
+    # The weakest axes are the least certain, so all are shrunk towards the last one kept.
+    scaled = axes / np.sqrt(energies + energies[-1] + 1e-6 * energies[0] + 1e-12)[:, None]
+    return {"whitening_mean": mean, "whitening": scaled.astype(np.float32)}
+
+
+def whiten(vectors: np.ndarray, arrays: dict[str, np.ndarray], dimensions: int) -> np.ndarray:
+    return unit((vectors - arrays["whitening_mean"]) @ arrays["whitening"][:dimensions].T)

@@ -1,0 +1,72 @@
+"""Bringing a camera image to the size and form that features are taken from."""
+
+import math
+
+import cv2
+import numpy as np
+
+from vpr.errors import VprError
+from vpr.frame import MAX_IMAGE_PIXELS
+
+_MAX_ASPECT = 16
+
+
+def check_image(image: np.ndarray) -> None:
+    if not isinstance(image, np.ndarray):
+        raise VprError(f"the image is a {type(image).__name__}; pass a uint8 numpy array, grey or BGR")
+    has_channels = image.ndim == 2 or (image.ndim == 3 and image.shape[2] in (1, 3, 4))
+    if image.dtype != np.uint8 or not has_channels or image.size == 0:
+        raise VprError(f"the image is {image.dtype} with shape {image.shape}; pass uint8, grey or BGR")
+    if image.shape[0] * image.shape[1] > MAX_IMAGE_PIXELS:
+        raise VprError(f"the image has over {MAX_IMAGE_PIXELS:,} pixels; reduce it first")
+
+
+def to_grey(image: np.ndarray) -> np.ndarray:
+    check_image(image)
+    if image.ndim == 2 or image.shape[2] == 1:
+        return np.ascontiguousarray(image.reshape(image.shape[:2]))
+    return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+
+
+def working_size(shape: tuple[int, ...], side: int, fit: str) -> tuple[int, int]:
+    """Width and height; see `EncoderSettings.fit`."""
+    height, width = shape[:2]
+    if fit == "area":
+        factor = min(
+            math.sqrt(0.75 * side * side / (height * width)), _MAX_ASPECT**0.5 * side / max(shape[:2])
+        )
+    else:
+        factor = min(1.0, side / max(height, width))
+    return max(2, round(width * factor)), max(2, round(height * factor))
+
+
+def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Averages by exact halves, which OpenCV does many times faster than by any other factor."""
+    while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
+        height, width = image.shape[0] // 2, image.shape[1] // 2
+        image = cv2.resize(image[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+    return image if image.shape[1::-1] == size else cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+
+
+def rotate(image: np.ndarray, degrees: float, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+    """Anticlockwise about the centre, keeping the size."""
+    height, width = image.shape[:2]
+    matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
+    return cv2.warpAffine(image, matrix, (width, height), borderMode=border)
+
+
+def is_blank(grey: np.ndarray) -> bool:
+    """Whether an image holds only smooth shading and sensor noise, as when black or overexposed."""
+    if min(grey.shape) < 32:
+        return True
+    # Averaging 4x4 pixels quarters white noise, but leaves real edges as strong as they were.
+    noise = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L1) / grey.size / 4
+    coarse = resize(grey, (grey.shape[1] // 4, grey.shape[0] // 4))
+    edges = np.abs(cv2.Laplacian(coarse, cv2.CV_16S)) > max(6.0, 4 * noise)
+    return np.count_nonzero(edges) < 0.01 * edges.size
+
+
+def thumbnail(image: np.ndarray) -> bytes:
+    """The small JPEG that is kept with a place, to show it to people."""
+    small = resize(image, working_size(image.shape, 160, "area"))
+    return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 60])[1].tobytes()

@@ -1,0 +1,92 @@
+"""The byte matrix product behind projection, word assignment and landmark matching."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vpr.features.simd import LANES, dot4, inline, kernel, largest, load, maximum, splat, store
+
+ROW_BLOCK = 4
+COLUMN_BLOCK = 32
+INDEX_BITS = 12  # A score and an index share an int32, so that one maximum finds both.
+INDEX_MASK = (1 << INDEX_BITS) - 1
+NEVER = -(1 << (29 - INDEX_BITS))  # As a bias: this column cannot win.
+_LOWEST = np.int32(-(1 << 31))
+_LANE_INDEX = np.arange(LANES, dtype=np.int32)
+
+
+class Columns(NamedTuple):
+    """Signed byte vectors, interleaved for `dot4` and padded to a multiple of COLUMN_BLOCK."""
+
+    quads: np.ndarray  # int32, dimensions / 4 x columns.
+    bias: np.ndarray  # int32, added to every product with the column.
+
+
+def pack_columns(vectors: np.ndarray, bias: np.ndarray) -> Columns:
+    count, dimensions = vectors.shape
+    padded = -(-count // COLUMN_BLOCK) * COLUMN_BLOCK
+    columns = Columns(np.zeros((dimensions // 4, padded), np.int32), np.full(padded, NEVER, np.int32))
+    columns.quads[:, :count] = np.ascontiguousarray(vectors, np.int8).view(np.int32).T
+    columns.bias[:count] = np.rint(bias)
+    return columns
+
+
+@inline
+def _block(rows: np.ndarray, row: int, columns: Columns, column: int) -> Any:
+    """The products of four rows (int32 views of bytes from 0 to 127) with two registers of columns."""
+    quads, width = columns.quads.shape
+    a0 = b0 = c0 = d0 = load(columns.bias, column, LANES)
+    a1 = b1 = c1 = d1 = load(columns.bias, column + LANES, LANES)
+    for quad in range(quads):
+        left = load(columns.quads, quad * width + column, LANES)
+        right = load(columns.quads, quad * width + column + LANES, LANES)
+        at = np.uintp(quad)
+        a, b = splat(rows[np.uintp(row), at], LANES), splat(rows[np.uintp(row + 1), at], LANES)
+        c, d = splat(rows[np.uintp(row + 2), at], LANES), splat(rows[np.uintp(row + 3), at], LANES)
+        a0, a1, b0, b1 = dot4(a0, a, left), dot4(a1, a, right), dot4(b0, b, left), dot4(b1, b, right)
+        c0, c1, d0, d1 = dot4(c0, c, left), dot4(c1, c, right), dot4(d0, d, left), dot4(d1, d, right)
+    return (a0, b0, c0, d0), (a1, b1, c1, d1)
+
+
+@kernel
+def multiply(rows: np.ndarray, columns: Columns, out: np.ndarray) -> None:
+    """Every product. The number of rows, here and below, is a multiple of ROW_BLOCK."""
+    width = len(columns.bias)
+    for row in range(0, len(rows), ROW_BLOCK):
+        for column in range(0, width, 2 * LANES):
+            left, right = _block(rows, row, columns, column)
+            for i in range(ROW_BLOCK):
+                store(out, (row + i) * width + column, left[i])
+                store(out, (row + i) * width + column + LANES, right[i])
+
+
+@inline
+def _keep_best(best: Any, left: Any, right: Any, index: Any) -> Any:
+    return maximum(best, maximum((left << INDEX_BITS) + index, (right << INDEX_BITS) + index + LANES))
+
+
+@inline
+def _keep_best_row(best: np.ndarray, column: int, scores: Any, row: int) -> None:
+    winner = load(best, column, LANES)
+    for i in range(ROW_BLOCK):
+        winner = maximum(winner, (scores[i] << INDEX_BITS) + (row + i))
+    store(best, column, winner)
+
+
+@kernel
+def find_best(rows: np.ndarray, columns: Columns, of_row: np.ndarray, of_column: np.ndarray | None) -> None:
+    """Each row's best column and, if asked, each column's best row, as `score << INDEX_BITS | index`."""
+    if of_column is not None:
+        of_column[:] = _LOWEST
+    for row in range(0, len(rows), ROW_BLOCK):
+        a = b = c = d = splat(_LOWEST, LANES)
+        for column in range(0, len(columns.bias), 2 * LANES):
+            left, right = _block(rows, row, columns, column)
+            index = load(_LANE_INDEX, 0, LANES) + column
+            a, b = _keep_best(a, left[0], right[0], index), _keep_best(b, left[1], right[1], index)
+            c, d = _keep_best(c, left[2], right[2], index), _keep_best(d, left[3], right[3], index)
+            if of_column is not None:
+                _keep_best_row(of_column, column, left, row)
+                _keep_best_row(of_column, column + LANES, right, row)
+        of_row[row], of_row[row + 1] = largest(a), largest(b)
+        of_row[row + 2], of_row[row + 3] = largest(c), largest(d)

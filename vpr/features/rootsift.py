@@ -1,0 +1,163 @@
+"""Dense upright RootSIFT with a flat window, as in the DenseVLAD recipe, one row of descriptors at a time."""
+
+from functools import cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from vpr.features import simd
+from vpr.features.simd import convert, kernel, load, maximum, minimum, splat, store, total
+
+DIMENSIONS = 128
+BYTE_SCALE = 254  # A unit descriptor times this fits the seven bits that `dot4` takes.
+_WINDOW_SIZE = 1.5
+_ORIENTATIONS = np.arange(8, dtype=np.float32)
+f32 = np.float32
+
+
+class Scale(NamedTuple):
+    """Pooled gradients for one bin size. A descriptor is 4x4 of these cells, `stride` cells apart."""
+
+    cells: np.ndarray  # float32, rows x columns x 8 orientations.
+    stride: int
+    weights: np.ndarray  # The window's mean over each of the 16 bins.
+    min_mass: float  # A descriptor that sums to less has too little contrast.
+    rows: int  # Of descriptors.
+    columns: int
+    first: float  # The centre of the first descriptor, in pixels along either axis.
+    step: int
+
+
+def pool(grey: np.ndarray, size: int, step: int, margin: int, min_contrast: float) -> Scale:
+    """`grey` is float32 from 0 to 1. The grid starts `margin` pixels in; `step` divides the bin size."""
+    smooth = cv2.GaussianBlur(grey, (0, 0), size / 6, borderType=cv2.BORDER_REPLICATE)
+    stride = size // step
+    cells = _pool_gradients(smooth, step, stride, margin)
+    rows, columns = (max(0, length - 3 * stride) for length in cells.shape[:2])
+    min_mass = min_contrast * (3 * size + 1) ** 2
+    return Scale(cells, stride, _window(size), min_mass, rows, columns, margin + 1.5 * size, step)
+
+
+@cache
+def _window(size: int) -> np.ndarray:
+    distance = np.arange(1 - size, size) - size * (np.arange(4)[:, None] - 1.5)
+    means = np.exp(-0.5 * (distance / (size * _WINDOW_SIZE)) ** 2).mean(axis=1)
+    return np.outer(means, means).astype(np.float32).ravel()
+
+
+@kernel
+def _polar_gradients(
+    image: np.ndarray, y: int, across: np.ndarray, length: np.ndarray, turn: np.ndarray
+) -> None:
+    """One row's gradient lengths, and directions in eighths of a turn from -4 to 4."""
+    height, width = image.shape
+    row, above, below = image[y], image[max(y - 1, 0)], image[min(y + 1, height - 1)]
+    for x in range(width - 2):
+        across[x + 1] = f32(0.5) * (row[x + 2] - row[x])
+    across[0], across[width - 1] = row[1] - row[0], row[width - 1] - row[width - 2]
+    spacing = f32(0.5 if 0 < y < height - 1 else 1.0)
+    for x in range(width):
+        gx, gy = across[x], spacing * (below[x] - above[x])
+        length[x] = np.sqrt(gx * gx + gy * gy)
+        # A cubic in this ratio is within 0.4 degrees of the arctangent, and vectorises.
+        ratio = (abs(gx) - abs(gy)) / (abs(gx) + abs(gy) + f32(1e-12))
+        angle = f32(1) + (f32(0.2319) * ratio * ratio - f32(1.2319)) * ratio
+        angle = angle if gx >= 0 else f32(4) - angle
+        turn[x] = angle if gy >= 0 else -angle
+
+
+@kernel
+def _pool_gradients(image: np.ndarray, step: int, stride: int, margin: int) -> np.ndarray:
+    """Triangle-weighted sums of the orientation planes, on the descriptor grid only.
+
+    A triangle as wide as a bin is a sum of triangles as wide as a step, so each pixel is shared among just
+    four cells, and the rest of the filter runs on the coarse grid.
+    """
+    height, width = image.shape
+    rows, columns = max(0, (height - 1 - margin) // step + 1), max(0, (width - 1 - margin) // step + 1)
+    coarse = np.zeros((rows + 2 * stride, 8 * (columns + 2 * stride)), np.float32)
+    origin, span = margin - stride * step, (columns + 2 * stride - 1) * step
+    pad = stride * step
+    across = np.empty(width, np.float32)
+    length, turn = np.empty((2, pad + width + 2 * pad + margin), np.float32)
+    shares = (np.arange(step) / step).astype(np.float32)
+    bins = load(_ORIENTATIONS, 0, 8) - 3.0
+    for y in range((rows + 2 * stride - 1) * step):
+        _polar_gradients(image, min(max(origin + y, 0), height - 1), across, length[pad:], turn[pad:])
+        for line in (length, turn):
+            line[:pad], line[pad + width :] = line[pad], line[pad + width - 1]
+        at, lower = y // step * coarse.shape[1], shares[y % step]
+        carried = splat(f32(0), 8)
+        for x in range(pad + origin, pad + origin + span, step):
+            both = right = splat(f32(0), 8)
+            for i in range(step):
+                pixel = np.uintp(x + i)
+                # Distances round the circle: 4 - |4 - |d|| is d or 8 - d, whichever is less.
+                share = simd.absolute(simd.absolute(bins - turn[pixel]) - 4.0) - 3.0
+                vote = maximum(share, 0.0) * length[pixel]
+                both, right = both + vote, right + vote * shares[np.uintp(i)]
+            cell, carried = carried + both - right, right
+            store(coarse, at, load(coarse, at, 8) + cell * (f32(1) - lower))
+            store(coarse, at + coarse.shape[1], load(coarse, at + coarse.shape[1], 8) + cell * lower)
+            at += 8
+    return _widen(coarse, rows, columns, stride)
+
+
+@kernel
+def _widen(coarse: np.ndarray, rows: int, columns: int, stride: int) -> np.ndarray:
+    cells = np.zeros((rows, columns, 8), np.float32)
+    line = np.empty(coarse.shape[1], np.float32)
+    for row in range(rows):
+        line[:] = 0
+        _add_triangle(coarse.ravel()[row * len(line) :], len(line), stride, line)
+        _add_triangle(line, 8, stride, cells[row].ravel())
+    return cells
+
+
+@kernel
+def _add_triangle(source: np.ndarray, spacing: int, stride: int, out: np.ndarray) -> None:
+    for tap in range(1, 2 * stride):
+        weight = f32(1 - abs(tap - stride) / stride)
+        for i in range(0, len(out), 8):
+            store(out, i, load(out, i, 8) + load(source, tap * spacing + i, 8) * weight)
+
+
+@kernel
+def describe_row(scale: Scale, row: int, out: np.ndarray, textured: np.ndarray) -> None:
+    """Write a row's descriptors, times BYTE_SCALE, as int8. Those without contrast are marked, not written.
+
+    Each normalisation is its own loop over a few descriptors, so that the CPU overlaps their slow sums.
+    """
+    cells, weights = scale.cells, scale.weights
+    across, down = 8 * scale.stride, 8 * scale.stride * cells.shape[1]
+    work, factors = np.empty(8 * DIMENSIONS, np.float32), np.empty(8, np.float32)
+    zero = splat(f32(0), 8)
+    for first in range(0, scale.columns, 8):
+        count = min(8, scale.columns - first)
+        for i in range(count):
+            corner, mass, squares = 8 * (row * cells.shape[1] + first + i), zero, zero
+            for b in range(16):
+                value = load(cells, corner + (b >> 2) * down + (b & 3) * across, 8) * weights[b]
+                store(work, 128 * i + 8 * b, value)
+                mass, squares = mass + value, squares + value * value
+            textured[first + i] = total(mass) > scale.min_mass
+            factors[i] = f32(0.2) * np.sqrt(total(squares))
+        for i in range(count):
+            squares = zero
+            for b in range(16):
+                value = minimum(load(work, 128 * i + 8 * b, 8), factors[i])
+                store(work, 128 * i + 8 * b, value)
+                squares = squares + value * value
+            factors[i] = f32(512) / np.sqrt(total(squares) + f32(1e-20))
+        for i in range(count):
+            mass = zero
+            for b in range(16):
+                value = simd.floor(minimum(load(work, 128 * i + 8 * b, 8) * factors[i], 255.0))
+                store(work, 128 * i + 8 * b, simd.sqrt(maximum(value, 0.0)))
+                mass = mass + value
+            factors[i] = f32(BYTE_SCALE) / np.sqrt(max(total(mass), f32(1)))
+        for i in range(count):
+            for b in range(8):
+                value = minimum(load(work, 128 * i + 16 * b, 16) * factors[i] + 0.5, 127.0)
+                store(out, 128 * (first + i) + 16 * b, convert(convert(value, np.int32), np.int8))

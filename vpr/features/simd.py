@@ -1,0 +1,218 @@
+"""Vector registers as a numba type.
+
+Operations are emitted as target-independent LLVM vectors, so one kernel compiles to AVX-512, AVX2 or NEON.
+Only `dot4` picks an instruction itself, and it gives the same integers on every CPU.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
+    ","
+)
+LANES = 16 if "+avx512bw" in _FEATURES else 8
+_INT32 = ir.IntType(32)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the machine code for later runs."""
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # Neither the installation nor the home folder can be written.
+        return numba.njit(**options)(function)
+
+
+inline: Any = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: types.Type, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        self.is_float = isinstance(dtype, types.Float)
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _suffix(vector: Vector) -> str:
+    return f"v{vector.lanes}{'f' if vector.is_float else 'i'}{vector.dtype.bitwidth}"
+
+
+def _pick(builder: Any, value: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(value, value, ir.VectorType(_INT32, len(lanes))(list(lanes)))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: types.Type, vector: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    scalar = context.cast(builder, value, given, vector.dtype)
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _INT32(0))
+    return _pick(builder, single, [0] * vector.lanes)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Vector) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(array.data, [offset]), context.get_value_type(vector).as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """`lanes` elements of a contiguous array, from a flat offset. Bounds are not checked."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, vector), align=1)
+
+    return (vector(array, offset, lanes), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments, vector), align=1)
+
+    fits = array.layout == "C" and array.dtype == vector.dtype
+    return (types.void(array, offset, vector), emit) if fits else None
+
+
+@intrinsic(prefer_literal=True)
+def splat(typing: Any, scalar: Any, lanes: Any) -> Any:
+    vector = Vector(types.unliteral(scalar), lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _broadcast(context, builder, arguments[0], scalar, vector)
+
+    return vector(scalar, lanes), emit
+
+
+@intrinsic
+def convert(typing: Any, vector: Any, dtype: Any) -> Any:
+    """Between int32 and another element type. Floats are cut towards zero."""
+    result = Vector(dtype.instance_type, vector.lanes)
+    if vector.is_float or result.is_float:
+        instruction = "fptosi" if vector.is_float else "sitofp"
+    else:
+        instruction = "trunc" if result.dtype.bitwidth < vector.dtype.bitwidth else "sext"
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(arguments[0], context.get_value_type(result))
+
+    return result(vector, dtype), emit
+
+
+def _binary(for_floats: str, for_integers: str) -> Any:
+    """A lane-wise operation whose right side is a vector or a scalar. A comparison keeps the winner."""
+
+    @intrinsic
+    def operation(typing: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            first, second = arguments[0], _broadcast(context, builder, arguments[1], right, left)
+            instruction = for_floats if left.is_float else for_integers
+            if instruction in "<>":
+                compare = builder.fcmp_ordered if left.is_float else builder.icmp_signed
+                return builder.select(compare(instruction, first, second), first, second)
+            return getattr(builder, instruction)(first, second)
+
+        return left(left, right), emit
+
+    return operation
+
+
+def _overload_operator(symbol: Any, operation: Any) -> None:
+    @overload(symbol, jit_options={"forceinline": True})
+    def implement(left, right):  # type: ignore[no-untyped-def]  # numba wants equal signatures.
+        return (lambda left, right: operation(left, right)) if isinstance(left, Vector) else None
+
+
+minimum, maximum = _binary("<", "<"), _binary(">", ">")
+_overload_operator(operator.add, _binary("fadd", "add"))
+_overload_operator(operator.sub, _binary("fsub", "sub"))
+_overload_operator(operator.mul, _binary("fmul", "mul"))
+_overload_operator(operator.lshift, _binary("", "shl"))
+
+
+def _unary(name: str) -> Any:
+    @intrinsic
+    def operation(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _call(builder, f"llvm.{name}.{_suffix(vector)}", arguments[0].type, arguments[0])
+
+        return vector(vector), emit
+
+    return operation
+
+
+sqrt, floor, absolute = _unary("sqrt"), _unary("floor"), _unary("fabs")
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes, added in a fixed order so that every CPU rounds alike."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, add = arguments[0], builder.fadd if vector.is_float else builder.add
+        while (half := value.type.count // 2) > 0:
+            value = add(_pick(builder, value, range(half)), _pick(builder, value, range(half, 2 * half)))
+        return builder.extract_element(value, _INT32(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def largest(typing: Any, vector: Any) -> Any:
+    """The largest lane of an int32 vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, f"llvm.vector.reduce.smax.{_suffix(vector)}", _INT32, arguments[0])
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def dot4(typing: Any, sums: Any, small: Any, signed: Any) -> Any:
+    """Read each int32 lane of `small` (0 to 127) and `signed` as four bytes; add their dot product."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits, wide = 32 * sums.lanes, arguments[0].type
+        left, right = (builder.bitcast(a, ir.VectorType(ir.IntType(8), bits // 8)) for a in arguments[1:])
+        if "+avx512vnni" in _FEATURES or ("+avxvnni" in _FEATURES and bits == 256):
+            return _call(builder, f"llvm.x86.avx512.vpdpbusd.{bits}", wide, *arguments)
+        shorts = ir.VectorType(ir.IntType(16), bits // 16)
+        if "+avx2" in _FEATURES:
+            name = "llvm.x86.avx512.{}.512" if bits == 512 else "llvm.x86.avx2.{}"
+            pairs = _call(
+                builder, name.format("pmaddubs.w" if bits == 512 else "pmadd.ub.sw"), shorts, left, right
+            )
+            ones = shorts([1] * shorts.count)
+            name = name.format("pmaddw.d" if bits == 512 else "pmadd.wd")
+            return builder.add(arguments[0], _call(builder, name, wide, pairs, ones))
+
+        def add_neighbours(value: Any, result: Any) -> Any:
+            even, odd = (_pick(builder, value, range(first, value.type.count, 2)) for first in (0, 1))
+            if even.type != result:
+                even, odd = builder.sext(even, result), builder.sext(odd, result)
+            return builder.add(even, odd)
+
+        doubled = ir.VectorType(ir.IntType(16), bits // 8)
+        products = builder.mul(builder.sext(left, doubled), builder.sext(right, doubled))
+        return builder.add(arguments[0], add_neighbours(add_neighbours(products, shorts), wide))
+
+    return sums(sums, small, signed), emit
