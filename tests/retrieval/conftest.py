@@ -85,3 +85,10 @@ def textured_set(root, count=12):
         save(root / "database" / name, texture(index))
         save(root / "queries" / name, np.roll(texture(index), 2, axis=1))
     return root
+
+
+def linked(folder, images):
+    folder.mkdir(parents=True)
+    for number, image in enumerate(images):
+        (folder / f"{number}.jpg").symlink_to(image)
+    return folder

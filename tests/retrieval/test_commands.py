@@ -8,19 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.retrieval.conftest import command, ranked, results, save, texture, textured_set, touch
+from tests.retrieval.conftest import command, linked, ranked, results, save, texture, textured_set, touch
 from vpr import VprError
 
 
-def linked(folder, images):
-    folder.mkdir(parents=True)
-    for number, image in enumerate(images):
-        (folder / f"{number}.jpg").symlink_to(image)
-    return folder
-
-
 def test_london_from_the_command_line(cli, data, tmp_path):
-    printed = cli("eval", data / "msls_london", "--out", tmp_path / "out")
+    printed = cli("eval", data / "msls_london", "--out", tmp_path / "out", "--set", "evaluation.rerank=20")
     outcome = results(tmp_path / "out")
     assert "within 25 m" in printed and "1,000 database images" in printed and "re-ranked" in printed
     firsts = [row for row in outcome.predictions if row["rank"] == "1"]

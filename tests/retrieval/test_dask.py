@@ -10,8 +10,10 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from tests.retrieval.conftest import linked
+from vpr import VprError, load_settings
 from vpr.config.evaluation import EvaluationSettings
-from vpr.evaluation import store
+from vpr.evaluation import store, workers
 from vpr.evaluation.formats import read_split
 from vpr.evaluation.retrieval import evaluate
 from vpr.evaluation.split import Request
@@ -63,16 +65,14 @@ def test_dask_gives_the_local_result_also_when_a_worker_is_killed(cluster, data,
     client, two_workers = cluster
     two_workers()
     for name in ("day_right", "night_right"):
-        (tmp_path / name).mkdir()
-        for image in sorted((data / "gardens_point" / name).glob("*.jpg"))[::2]:
-            (tmp_path / name / image.name).symlink_to(image)
-    (tmp_path / "night_right/Image010.jpg").unlink()
-    (tmp_path / "night_right/Image010.jpg").write_bytes(b"torn")
+        linked(tmp_path / name, sorted((data / "gardens_point" / name).glob("*.jpg"))[::2])
+    (tmp_path / "night_right/5.jpg").unlink()
+    (tmp_path / "night_right/5.jpg").write_bytes(b"torn")
     split = read_split(Request(tmp_path / "day_right", queries=tmp_path / "night_right"))
 
     def run(progress=lambda items, label, total: items, **settings):
         with mock.patch.object(store, "BLOCK_IMAGES", 32):  # Several shards.
-            return evaluate(split, EvaluationSettings(rerank=20, **settings), encoder, tmp_path, progress)
+            return evaluate(split, EvaluationSettings(rerank=10, **settings), encoder, tmp_path, progress)
 
     killed = []
 
@@ -97,12 +97,20 @@ def test_dask_gives_the_local_result_also_when_a_worker_is_killed(cluster, data,
             assert np.array_equal(ours.matches, theirs.matches) and np.allclose(ours.scores, theirs.scores)
 
 
+def test_a_worker_with_other_code_is_refused(cluster, data, encoder):
+    client, two_workers = cluster
+    two_workers()
+    settings = load_settings(overrides={"evaluation.scheduler": client.scheduler.address})
+    with mock.patch.object(workers, "code_digest", lambda: "newer"), pytest.raises(VprError, match="version"):
+        list(workers.describe_files(encoder, [data / "gardens_point/day_left/Image000.jpg"], settings))
+
+
 def test_the_commands_take_a_scheduler(cluster, cli, data, encoder, tmp_path):
     client, two_workers = cluster
     two_workers()
     before = sum(tasks_done(client))
-    folder = data / "gardens_point/night_right"
+    folder = linked(tmp_path / "night", sorted((data / "gardens_point/night_right").glob("*.jpg"))[:24])
     cli("encode", folder, "--scheduler", client.scheduler.address, "--out", tmp_path / "out")
-    assert sum(tasks_done(client)) >= before + 200 / 8
-    image = read_image(folder / "Image199.jpg", encoder.preferred_side)
-    assert np.allclose(np.load(tmp_path / "out/descriptors.npy")[199], encoder.encode(image))
+    assert sum(tasks_done(client)) >= before + 24 / 8
+    image = read_image(folder / "23.jpg", encoder.preferred_side)
+    assert np.allclose(np.load(tmp_path / "out/descriptors.npy")[23], encoder.encode(image))

@@ -67,13 +67,15 @@ def test_pitts30k_equals_brute_force(data, score, capsys):
     assert "pittsburgh" in printed and "25 m" in printed and "6,816" in printed
 
 
-@pytest.mark.parametrize("name", ["tokyo247.mat", "tokyo247.npz"])
-def test_tokyo247_equals_brute_force_with_suppression(data, score, name):
+def test_tokyo247_equals_brute_force_with_suppression(data, score):
     record, vectors = real_split(data, "tokyo247.mat")
-    outcome = score(data / "splits" / name, vectors=vectors)
+    outcome = score(data / "splits/tokyo247.mat", vectors=vectors)
     assert recall(outcome) == brute_force(record, *vectors, views=12)
     assert (outcome.metrics["protocol"], outcome.metrics["denominator"]) == ("tokyo247", 315)
-    plain = score(data / "splits" / name, "--set", "evaluation.suppress_panoramas=false", vectors=vectors)
+    plain = score(
+        data / "splits/tokyo247.npz", "--set", "evaluation.suppress_panoramas=false", vectors=vectors
+    )
+    assert plain.metrics["protocol"] == "tokyo247"
     assert recall(plain) == brute_force(record, *vectors)
     assert recall(plain)[0] == recall(outcome)[0] and recall(plain)[1] < recall(outcome)[1]
 

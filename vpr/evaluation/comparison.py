@@ -1,8 +1,9 @@
 """What several methods achieve on one data set, and what each costs."""
 
-import time
+import timeit
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import cv2
@@ -27,16 +28,10 @@ class Entry:
     evaluation: Evaluation
     encode_milliseconds: float
 
-    @property
-    def search_milliseconds(self) -> float:
-        """For each query, re-ranking included, on all the threads in use."""
-        seconds = self.evaluation.seconds
-        return 1000 * (seconds["search"] + seconds.get("rerank", 0)) / len(self.evaluation.rankings)
-
 
 def encode_milliseconds(encoder: "Encoder", split: Split) -> float:
-    """The median over some database images, decoded beforehand, on one thread. Timed apart from the
-    evaluation, which the cache and the other threads would distort."""
+    """On one thread: the median over some decoded database images of the best of three. Timed apart from
+    the evaluation, which the cache and the other threads would distort."""
     times: list[float] = []
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
@@ -44,10 +39,6 @@ def encode_milliseconds(encoder: "Encoder", split: Split) -> float:
         for photo in split.database[:: max(1, len(split.database) // SAMPLE)]:
             with suppress(VprError):
                 image = photo.read(encoder.preferred_side)
-                if not times:
-                    encoder.describe(image)  # Compiles.
-                start = time.perf_counter()
-                encoder.describe(image)
-                times.append(time.perf_counter() - start)
+                times.append(min(timeit.repeat(partial(encoder.describe, image), number=1, repeat=3)))
     cv2.setNumThreads(threads)
     return 1000 * float(np.median(times)) if times else np.nan

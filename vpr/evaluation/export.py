@@ -25,7 +25,7 @@ Parts = dict[str, Sequence[Photo] | Source]
 
 def find_parts(request: Request, settings: Settings, preferred_side: int | None) -> Parts:
     """A data set has "database" and "queries"; anything else has "descriptors"."""
-    kind = format_of(request)
+    kind = format_of(request) if request.path.exists() else None
     if kind in ("traverses", "exif"):  # Encoding needs no ground truth.
         database, queries = image_pair(request)
         return {"database": list(map(Photo, database)), "queries": list(map(Photo, queries))}

@@ -1,11 +1,12 @@
 """Where the work runs: on local threads or, given a scheduler, on Dask's workers."""
 
+import logging
 import os
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -16,7 +17,7 @@ from vpr.evaluation.cache import Cache
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
-PATIENCE = 30  # Seconds to wait for the scheduler, and then for its first worker.
+PATIENCE = 20  # Seconds to wait for the scheduler, and then for its first worker.
 
 
 class Pool:
@@ -26,7 +27,7 @@ class Pool:
     def __init__(self, settings: EvaluationSettings) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.threads = settings.threads or cores
-        self._client = _connect(settings.scheduler) if settings.scheduler else None
+        self._client: Any = _connect(settings.scheduler) if settings.scheduler else None
         if self._client:
             # Two jobs for each remote thread: one travels while the other is computed.
             self.threads = settings.threads or max(cores, 2 * sum(self._client.nthreads().values()))
@@ -59,24 +60,31 @@ class Pool:
 
     def share(self, value: Value) -> Value:
         """A stand-in for `value` in many calls of `compute`, which each worker then receives once."""
-        # A task, where scattered data would be lost with the worker that holds it.
-        return (
-            self._client.submit(_Constant(value), key=f"shared-{os.urandom(8).hex()}")
-            if self._client
-            else value
-        )
+        if self._client is None:
+            return value
+        with self._explained():  # As a task: scattered data would be lost with the worker that holds it.
+            return self._client.submit(_Constant(value), key=f"shared-{os.urandom(8).hex()}")
 
     def compute(self, function: Callable[..., Value], *arguments: Any) -> Value:
         if self._client is None:
             return function(*arguments)
+        with self._explained():
+            return self._client.submit(function, *arguments, pure=False).result()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         from distributed import KilledWorker
-        from distributed.comm import CommClosedError
 
         try:
-            return self._client.submit(function, *arguments, pure=False).result()
+            yield
         except KilledWorker as error:
             raise VprError("Dask's workers keep dying; give them more memory, then run this again") from error
-        except (CancelledError, CommClosedError) as error:
+        except Exception as error:
+            if self._client.status == "running" and not isinstance(error, CancelledError):
+                raise
+            logging.getLogger("distributed.client").setLevel(
+                logging.CRITICAL
+            )  # It would log its reconnecting.
             raise VprError("the Dask scheduler went away; start it, then run this again to resume") from error
 
 
@@ -93,6 +101,7 @@ class _Constant:
 def _connect(address: str) -> Any:
     distributed = import_extra("distributed", "dask")
     try:
+        distributed.comm.resolve_address(address)  # A client that fails on a misspelling hangs at exit.
         client = distributed.Client(address, timeout=PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
         raise VprError(f"no Dask scheduler answers at {address}; check it, as in tcp://HOST:8786") from error

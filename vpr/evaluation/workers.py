@@ -59,6 +59,7 @@ class Portable:
 
     def __init__(self, encoder: "Encoder") -> None:
         self.__dict__["encoder"] = encoder
+        self._code = code_digest()
 
     @cached_property
     def data(self) -> bytes:
@@ -66,10 +67,14 @@ class Portable:
 
     @cached_property
     def encoder(self) -> "Encoder":
+        if self._code != code_digest():
+            raise VprError(
+                "a Dask worker runs another version of vpr; install this one there, and restart it"
+            )
         return vpr.Encoder.from_bytes(self.data)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"data": self.data}
+        return {"data": self.data, "_code": self._code}
 
 
 class Describer:
@@ -77,7 +82,7 @@ class Describer:
 
     def __init__(self, encoder: "Encoder", pool: Pool) -> None:
         self._pool, self._encoder = pool, pool.share(Portable(encoder))
-        self._salt = f"{encoder.fingerprint} {encoder.preferred_side} {code_digest()}"
+        self._salt = f"{encoder.fingerprint} {encoder.preferred_side} {code_digest()} {cv2.__version__}"
         self.cached = 0
 
     def photos(self, photos: Iterable[Photo]) -> Iterator[Description | VprError]:
@@ -163,4 +168,4 @@ def code_digest() -> str:
     files = [*root.glob("features/**/*.py"), *root.glob("encoding/**/*.py"), root / "sources/images.py"]
     files += [root / "evaluation/workers.py", root / "evaluation/search.py"]
     code = b"".join(path.read_bytes() for path in sorted(files))
-    return hashlib.sha256(code + cv2.__version__.encode()).hexdigest()
+    return hashlib.sha256(code).hexdigest()

@@ -11,7 +11,7 @@ from vpr.report.page import render
 from vpr.report.retrieval import figures, headline, notes, percentage
 
 FILES = (*COMMON_FILES, "compare.csv", "compare.png")
-_COSTS = {"encode ms": ",.1f", "search ms": ",.1f", "dimensions": ",", "bytes a place": ","}
+_COSTS = {"encode ms": ",.1f", "dimensions": ",", "bytes a place": ","}
 
 
 def write_comparison(folder: Path, entries: Sequence[Entry], title: str) -> None:
@@ -63,12 +63,7 @@ def _main_figure(score: Score) -> tuple[str, float]:
 def _row(entry: Entry) -> dict[str, float]:
     evaluation = entry.evaluation
     name, before = _main_figure((evaluation.scores_before or evaluation.scores)[0])
-    costs = (
-        entry.encode_milliseconds,
-        entry.search_milliseconds,
-        evaluation.dimension,
-        evaluation.bytes_per_place,
-    )
+    costs = entry.encode_milliseconds, evaluation.dimension, evaluation.bytes_per_place
     return {
         f"{name} before re-ranking": before,
         **figures(evaluation.scores[0]),

@@ -1,5 +1,6 @@
 """The page of a retrieval evaluation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -39,6 +40,10 @@ def write_page(path: Path, evaluation: Evaluation, title: str, method: str) -> N
     misses.sort(key=lambda answer: (-min(answer.positive_rank or depth + 1, depth + 1), -answer.score))
     main = [(name, percentage(value)) for name, value in figures(evaluation.scores[0]).items()]
     pictures = cache(_picture)
+    # Neighbouring queries tend to fail alike, so each wrong image is shown once.
+    worst: dict[int, _Answer] = {}
+    for answer in misses:
+        worst.setdefault(answer.match, answer)
 
     def panels(answer: _Answer) -> list[dict[str, Any]]:
         return [
@@ -56,9 +61,12 @@ def write_page(path: Path, evaluation: Evaluation, title: str, method: str) -> N
         table=score_table(evaluation),
         curve=_curve(evaluation),
         positions=_positions(evaluation, hits),
-        outcomes=_outcomes(evaluation, answers),
+        pairing=_dots(answers, lambda answer: answer.match, "Its first result in the database"),
+        outcomes=_dots(answers, lambda answer: answer.score, "Score of the first result"),
         matrix=_matrix(evaluation.matrix),
-        misses=[panels(answer) for answer in misses[:MISSES]],
+        misses=[panels(answer) for answer in list(worst.values())[:MISSES]],
+        depth=depth,
+        aspect=_aspect(evaluation.split.queries[0]),
         miss_count=len(misses),
         pairs=[panels(hits[index]) for index in _spread(len(hits), PAIRS)],
         hit_count=len(hits),
@@ -104,7 +112,7 @@ def _panels(evaluation: Evaluation, answer: _Answer) -> list[tuple[Photo, str, s
 
     def away(match: int) -> str:
         if split.unit == "frames":
-            return f", {abs(match - answer.query * evaluation.settings.stride):,} frames off"
+            return f", frame {match}"
         if split.positions is None:
             return ""
         metres = split.positions.distances(answer.query, np.array([match]))[0]
@@ -129,6 +137,14 @@ def _picture(photo: Photo) -> str | None:
         return None
 
 
+def _aspect(photo: Photo) -> float:
+    try:
+        height, width = photo.read(SIDE).shape[:2]
+    except VprError:
+        return 1.5
+    return round(min(max(width / height, 1), 2), 3)
+
+
 def _curve(evaluation: Evaluation) -> Chart:
     kind: Any = "marked" if len(evaluation.scores[0].curve) <= 30 else "line"
     before = evaluation.scores_before
@@ -151,23 +167,25 @@ def _positions(evaluation: Evaluation, hits: list[_Answer]) -> Chart | None:
         in_database, in_queries = (areas == labels[counts.argmax()] for areas in positions.areas)
         database, queries, right = database[in_database], queries[in_queries], right[in_queries]
     origin = np.r_[database, queries].min(axis=0)
+    # The views of a panorama share a position, which is drawn once.
+    queries, spot = np.unique(queries, axis=0, return_inverse=True)
+    right = np.bincount(spot.ravel(), right - 0.5) > 0
     series = [
         Series("database", _thinned(database - origin), "dots", "grey"),
-        Series("right first result", _thinned(queries[right] - origin), "dots", "green"),
-        Series("miss", _thinned(queries[~right] - origin), "dots", "red"),
+        Series("queries, mostly right", _thinned(queries[right] - origin), "dots", "green"),
+        Series("mostly missed", _thinned(queries[~right] - origin), "dots", "red"),
     ]
     return Chart(series, "East (m)", "North (m)", equal=True)
 
 
-def _outcomes(evaluation: Evaluation, answers: list[_Answer]) -> Chart:
-    """Whether the score tells right first results from wrong ones, and where along the set they lie."""
-    points = np.array([(answer.query, answer.score, answer.right) for answer in answers]).reshape(-1, 3)
+def _dots(answers: list[_Answer], value: Callable[[_Answer], float], label: str) -> Chart:
+    points = np.array([(answer.query, value(answer), answer.right) for answer in answers]).reshape(-1, 3)
     right = points[:, 2] == 1
     series = [
         Series("right", _thinned(points[right, :2]), "dots", "green"),
         Series("wrong", _thinned(points[~right, :2]), "dots", "red"),
     ]
-    return Chart(series, "Query", "Score of the first result")
+    return Chart(series, "Query", label)
 
 
 def _matrix(similarities: np.ndarray) -> dict[str, Any]:
