@@ -6,6 +6,7 @@ from vpr.cli import calibrate, demo, eval_loops, run, settings
 from vpr.cli.compare import compare
 from vpr.cli.encode import encode
 from vpr.cli.eval import evaluate
+from vpr.cli.train import train
 
 app = typer.Typer(
     help="Visual place recognition and loop closure for robots.",
@@ -28,4 +29,5 @@ app.command("calibrate")(calibrate.calibrate)
 app.command("eval")(evaluate)
 app.command("compare")(compare)
 app.command("encode")(encode)
+app.command("train")(train)
 app.command("settings")(settings.show)

@@ -16,10 +16,14 @@ _LANDMARK_CELLS = 1200
 
 
 class DenseSums(NamedTuple):
-    sums: np.ndarray  # float32, regions x words x dimensions: of the descriptors, not yet of residuals.
+    byte_sums: (
+        np.ndarray
+    )  # int32, regions x words x dimensions: of each descriptor times `scale` plus `offset`.
     counts: np.ndarray  # float32, regions x words.
     words: list[np.ndarray]  # For each scale, each descriptor's word, or -1 where it is left out.
     landmarks: Landmarks
+    scale: int
+    offset: int
 
 
 class DenseVocabulary:
@@ -45,27 +49,28 @@ class DenseVocabulary:
             every = max(1, math.ceil(math.sqrt(clear.size / _LANDMARK_CELLS) - 0.1))
             shape = clear[::every, ::every].shape if scale is scales[-1][0] else (0, 0)
             grid = np.zeros((*shape, len(self._projection.factors)), np.int8)
-            down, across = (np.searchsorted(cuts, _fractions(scale, length)) for length in clear.shape)
+            down, across = (np.searchsorted(cuts, fractions(scale.first, scale.step, n)) for n in clear.shape)
             regions = (down * (len(cuts) + 1), across)
             words.append(
                 _accumulate(scale, clear, self._projection, self._columns, regions, sums, counts, grid, every)
             )
-        weights = counts.astype(np.float32)
-        unit_sums = (sums - counts[..., None] * np.int32(self._offset)).astype(np.float32) / self._scale
-        return DenseSums(unit_sums, weights, words, Landmarks(grid))
+        return DenseSums(sums, counts.astype(np.float32), words, Landmarks(grid), self._scale, self._offset)
 
 
 def dense_descriptors(
     scale: Scale, clear: np.ndarray, projection: np.ndarray | None = None, every: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The unit descriptors of every so many rows, and their x and y from 0 to 1, for callers that need them all."""
+    """The unit descriptors of every so many rows, and their x and y from 0 to 1."""
     packed = None if projection is None else pack_projection(projection)
     gain, offset = _byte_form(packed is not None)
     raw = out = np.zeros((-(-scale.columns // ROW_BLOCK) * ROW_BLOCK, rootsift.DIMENSIONS), np.int8)
     if packed is not None:
         out = np.empty((len(raw), len(packed.factors)), np.int8)
     textured = np.empty(scale.columns, np.bool_)
-    across, down = _fractions(scale, scale.columns), _fractions(scale, scale.rows)
+    across, down = (
+        fractions(scale.first, scale.step, scale.columns),
+        fractions(scale.first, scale.step, scale.rows),
+    )
     descriptors, positions = [out[:0]], [np.empty((0, 2))]
     for row in range(0, scale.rows, every):
         describe_row(scale, row, raw, textured)
@@ -82,9 +87,9 @@ def _byte_form(reduced: bool) -> tuple[int, int]:
 
 
 @kernel
-def _fractions(scale: Scale, count: int) -> np.ndarray:
+def fractions(first: float, step: int, count: int) -> np.ndarray:
     """Where the descriptors along one side are centred, from 0 to 1."""
-    return (scale.first + scale.step * np.arange(count)) / (2 * scale.first + scale.step * max(count - 1, 0))
+    return (first + step * np.arange(count)) / (2 * first + step * max(count - 1, 0))
 
 
 @kernel
@@ -106,7 +111,7 @@ def _accumulate(
     summed = raw if dimensions == rootsift.DIMENSIONS else reduced
     usable, best = np.empty(scale.columns, np.bool_), np.empty(padded, np.int32)
     words = np.full((scale.rows, scale.columns), -1, np.int16)
-    heights = _fractions(scale, scale.rows)
+    heights = fractions(scale.first, scale.step, scale.rows)
     for row in range(scale.rows):
         describe_row(scale, row, raw, usable)
         has_landmarks = row % every == 0 and grid.size > 0

@@ -1,6 +1,7 @@
 """An image in, a unit vector out."""
 
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,33 +13,48 @@ from pydantic import ValidationError
 
 from vpr.config import load_settings
 from vpr.config.encoder import EncoderSettings
-from vpr.encoding.dense import DenseVocabulary
+from vpr.encoding.aggregations.base import Sums
+from vpr.encoding.dense_source import DenseSift, FusedSums, can_fuse
 from vpr.encoding.description import Description
+from vpr.encoding.embedding import grid_landmarks
 from vpr.encoding.model import Model
-from vpr.encoding.normalise import vlad
+from vpr.encoding.model_fit import check_fit
+from vpr.encoding.normalise import unit
+from vpr.encoding.pipeline import Pipeline
+from vpr.encoding.tables import look_up
 from vpr.encoding.whitening import whiten
 from vpr.errors import VprError
-from vpr.features.dense import DenseGrid
-from vpr.features.image import is_blank
+from vpr.features.image import is_blank, to_grey
+from vpr.features.landmarks import Landmarks
+from vpr.features.local import FeatureSource, LocalFeatures
 
 
 class Encoder:
     """Safe to share among threads, which run in parallel."""
 
-    is_dot_product = True
-
     def __init__(
-        self, settings: EncoderSettings, model: Model | None = None, mask: np.ndarray | None = None
+        self,
+        settings: EncoderSettings,
+        model: Model | None = None,
+        mask: np.ndarray | None = None,
+        source: FeatureSource | None = None,
     ) -> None:
+        """`source` spares loading a network again; it must have been made for the same features and mask."""
         self.settings = settings
-        self.model = model or Model.load(settings.model)
-        self._mask = read_mask(settings.mask) if mask is None else mask
-        _check_fit(settings, self.model)
-        self._grid = DenseGrid(settings, self._mask)
-        self._vocabulary = DenseVocabulary(self.model.arrays["centres"], self.model.arrays["projection"])
-        self.dimension = settings.whiten or settings.words * settings.local_dimensions
-        # Images of equal area have a longer side the wider they are.
-        self.preferred_side = settings.side * 3 // 2 if settings.fit == "area" else settings.side
+        self.source = source or open_features(settings, mask)
+        needs_model = not self.source.is_global or settings.whiten or settings.quantise
+        self.model = model or (Model.load(settings.model) if needs_model else Model({}, {}))
+        if needs_model:
+            check_fit(settings, self.model, self.source)
+        self.pipeline: Pipeline | None = None
+        self.dimension, self.is_dot_product = settings.whiten or self.source.dimension, True
+        if not self.source.is_global:
+            self.pipeline = Pipeline(settings, self.model.arrays, self.source.has_keypoints)
+            self.dimension, self.is_dot_product = self.pipeline.dimension, self.pipeline.is_dot_product
+        self._fused: FusedSums | None = None
+        if isinstance(self.source, DenseSift) and can_fuse(settings):
+            self._fused = FusedSums(self.source, self.model.arrays)
+        self.preferred_side = self.source.preferred_side
 
     @classmethod
     def from_preset(cls, name: str = "fast", overrides: Mapping[str, Any] | None = None) -> "Encoder":
@@ -50,33 +66,48 @@ class Encoder:
 
     def describe(self, image: np.ndarray, roll: float = 0.0) -> Description:
         """`roll` first turns the image anticlockwise, in degrees."""
-        grey = self._grid.working_image(image)
-        dense = self._vocabulary.accumulate(self._grid.scales(grey, roll))
-        vectors = vlad(dense.sums, dense.counts, self.model.arrays["centres"])
-        if not dense.counts.any():
-            vectors[:] = vectors.shape[1] ** -0.5  # No direction is right, but callers rely on length 1.
-        if self.settings.whiten:
-            vectors = whiten(vectors, self.model.arrays, self.settings.whiten)
-        return Description(vectors, dense.landmarks, blank=is_blank(grey) or not dense.counts.any())
+        return self.describe_batch([image], roll)[0]
 
-    def describe_batch(self, images: Sequence[np.ndarray]) -> list[Description]:
-        return [self.describe(image) for image in images]
+    def describe_batch(self, images: Sequence[np.ndarray], roll: float = 0.0) -> list[Description]:
+        working = [self.source.working_image(image) for image in images]
+        if self._fused:
+            summed = ((image, *self._fused(image, roll)) for image in working)
+            return [self._finish(image, [sums], landmarks) for image, sums, landmarks in summed]
+        step, described = self.source.batch, []
+        for batch in (working[start : start + step] for start in range(0, len(working), step)):
+            described += list(map(self._aggregate, batch, self.source.extract(batch, roll)))
+        return described
+
+    def _aggregate(self, image: np.ndarray, features: LocalFeatures) -> Description:
+        if self.pipeline is None:
+            vectors = unit(features.descriptors)
+            if self.settings.whiten:
+                vectors = whiten(vectors, self.model.arrays, self.settings.whiten)
+            return Description(vectors, features.landmarks, is_blank(to_grey(image)))
+        landmarks = grid_landmarks(features, self.settings.roots[0], self.model.arrays["projection"])
+        return self._finish(to_grey(image), self.pipeline.sums(features), landmarks)
+
+    def _finish(self, grey: np.ndarray, sums: list[Sums], landmarks: Landmarks | None) -> Description:
+        assert self.pipeline
+        return Description(self.pipeline.vectors(sums), landmarks, is_blank(grey) or not sums[0].counts.any())
 
     def score(self, queries: np.ndarray, places: np.ndarray) -> np.ndarray:
-        return queries @ places.T
+        return self.pipeline.score(queries, places) if self.pipeline else queries @ places.T
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two encoders only if their vectors can be compared."""
         digest = hashlib.sha256(self.model.fingerprint.encode())
-        digest.update(self.settings.model_dump_json(exclude={"model", "mask"}).encode())
-        if self._mask is not None:
-            digest.update(str(self._mask.shape).encode() + self._mask.tobytes())
+        own = self.settings.model_dump(mode="json", exclude={"model", "mask"})
+        flat = {name: value for name, value in own.items() if not isinstance(value, dict)}
+        digest.update(json.dumps([flat, self.source.kind, self.source.identity], sort_keys=True).encode())
+        if (mask := self.source.mask) is not None:
+            digest.update(str(mask.shape).encode() + mask.tobytes())
         return digest.hexdigest()[:16]
 
     def to_bytes(self) -> bytes:
         """Everything needed to make the same encoder on another machine."""
-        mask = {} if self._mask is None else {"mask": cv2.imencode(".png", self._mask)[1]}
+        mask = {} if self.source.mask is None else {"mask": cv2.imencode(".png", self.source.mask)[1]}
         info = {"settings": self.settings.model_dump(mode="json"), "model": self.model.info}
         return Model(self.model.arrays | mask, info).to_bytes()
 
@@ -92,28 +123,24 @@ class Encoder:
         return cls(settings, Model(arrays, bundle.info["model"]), mask)
 
 
+def open_features(settings: EncoderSettings, mask: np.ndarray | None = None) -> FeatureSource:
+    source = look_up("features", settings.features)(
+        settings, read_mask(settings.mask) if mask is None else mask
+    )
+    if source.is_global and (settings.tiles or settings.sde):
+        raise VprError(f"{settings.features} gives no local features; turn off encoder.tiles and encoder.sde")
+    return source
+
+
 def read_mask(path: str | None) -> np.ndarray | None:
     """255 where the camera sees the world, 0 on the robot's body."""
     if path is None:
         return None
     file = Path(path).expanduser()
-    encoded = np.fromfile(file, np.uint8) if file.is_file() else ()
+    encoded = np.fromfile(file, np.uint8) if file.is_file() else np.empty(0, np.uint8)
     image = cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE) if len(encoded) else None
     if image is None:
         raise VprError(f"the mask {path} is not a readable image; check encoder.mask")
     if not image.any():
         raise VprError(f"the mask {path} hides everything; make it white where the camera sees the world")
     return np.where(image > image.max() / 2, 255, 0).astype(np.uint8)
-
-
-def _check_fit(settings: EncoderSettings, model: Model) -> None:
-    words, dimensions = model.arrays["centres"].shape
-    trained = {"words": words, "local_dimensions": dimensions}
-    if settings.whiten > len(model.arrays.get("whitening", ())):
-        trained["whiten"] = len(model.arrays.get("whitening", ()))
-    for name, value in trained.items():
-        if getattr(settings, name) != value:
-            raise VprError(
-                f"encoder.{name} is {getattr(settings, name)} but the model {settings.model} was trained with "
-                f"{value}; use the settings that it was trained with, or fit another with `vpr train`"
-            )

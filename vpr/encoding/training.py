@@ -1,83 +1,99 @@
 """Fitting a model to a stream of images, in bounded memory."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 
 from vpr.config.encoder import EncoderSettings
-from vpr.encoding.dense import dense_descriptors
-from vpr.encoding.encoder import Encoder, read_mask
+from vpr.encoding.aggregations.base import Arrays
+from vpr.encoding.dense_source import DenseSift, can_fuse
+from vpr.encoding.embedding import embed, fit_embedding, rooted
+from vpr.encoding.encoder import Encoder, open_features
 from vpr.encoding.model import Model
+from vpr.encoding.model_fit import training_record
+from vpr.encoding.pipeline import array_suffix
+from vpr.encoding.tables import look_up
 from vpr.encoding.whitening import fit_whitening
 from vpr.errors import VprError
-from vpr.features import rootsift
-from vpr.features.dense import DenseGrid
-from vpr.features.image import is_blank
-from vpr.features.projection import fit_projection
+from vpr.features.image import is_blank, to_grey
+from vpr.features.local import FeatureSource, LocalFeatures
 
 MAX_VOCABULARY_IMAGES = 600
-MAX_WHITENING_IMAGES = 10_000
-_DESCRIPTORS = 200_000
-_LANDMARK_DIMENSIONS = 32
+MAX_WHITENING_VECTORS = 10_000
+DESCRIPTORS = 200_000
+Images = Callable[[], Iterable[np.ndarray]]  # Starts a pass over the images.
 T = TypeVar("T")
 
 
-def train(images: Callable[[], Iterable[np.ndarray]], settings: EncoderSettings, seed: int = 0) -> Model:
-    """`images` starts a pass over the images; whitening needs a second one."""
+def train(
+    images: Images, settings: EncoderSettings, seed: int = 0, source: FeatureSource | None = None
+) -> Model:
+    source = source or open_features(settings)
+    if source.is_global and not (settings.whiten or settings.quantise):
+        raise VprError(f"encoder.features {settings.features} needs no model; only encoder.whiten is trained")
     random = np.random.default_rng(seed)
-    mask = read_mask(settings.mask)
-    grid = DenseGrid(settings, mask)
-    usable = (grey for grey in map(grid.working_image, images()) if not is_blank(grey))
-    sample = _reservoir(usable, MAX_VOCABULARY_IMAGES, random)
+    model = Model({}, {"seed": seed, "settings": training_record(settings, source)})
+    if not source.is_global:
+        usable = (image for image in map(source.working_image, images()) if not is_blank(to_grey(image)))
+        sample = _reservoir(usable, MAX_VOCABULARY_IMAGES, random)
+        model = Model(_fit_source(source, sample, random, seed), {"images": len(sample)} | model.info)
+    return fit_reduction(model, images, source, random)
 
-    def descriptors(projection: np.ndarray | None) -> np.ndarray:
-        drawn = np.concatenate(
-            [
-                np.empty((0, rootsift.DIMENSIONS if projection is None else len(projection)), np.float32),
-                *draw(projection),
-            ]
-        )
-        if len(drawn) < (needed := max(10 * settings.words, 1000)):
-            raise VprError(
-                f"the images hold {len(drawn)} local features and {needed} are needed; give more images"
-            )
-        return drawn
 
-    def draw(projection: np.ndarray | None) -> Iterator[np.ndarray]:
-        share = _DESCRIPTORS // max(len(sample) * len(settings.bin_sizes), 1)
-        for grey in sample:
-            for scale, clear in grid.scales(grey):
-                found, _ = dense_descriptors(
-                    scale, clear, projection, every=max(1, clear.size // (8 * share))
-                )
-                yield found[random.permutation(len(found))[:share]]
+def _fit_source(
+    source: FeatureSource, sample: list[np.ndarray], random: np.random.Generator, seed: int
+) -> Arrays:
+    settings = source.settings
+    count = max(DESCRIPTORS, 20 * settings.words)
+    drawn = gather(source.sample(sample, count, random), settings)
+    if isinstance(source, DenseSift) and can_fuse(settings) and settings.local_dimensions < source.dimension:
+        projection = fit_embedding(drawn.descriptors, settings)
+        points = gather(source.sample(sample, count, random, projection), settings).descriptors
+        return look_up("aggregation", settings.aggregation).fit(points, settings, seed) | {
+            "projection": projection
+        }
+    return fit_vocabularies(drawn, settings, seed)
 
-    reduced = settings.local_dimensions < rootsift.DIMENSIONS
-    points = descriptors(None)
-    projection = fit_projection(points, settings.local_dimensions if reduced else _LANDMARK_DIMENSIONS)
-    centres = kmeans(descriptors(projection) if reduced else points, settings.words, seed)
-    info = {
-        "images": len(sample),
-        "seed": seed,
-        "settings": settings.model_dump(mode="json", exclude={"model", "mask"}),
-    }
-    model = Model({"centres": centres, "projection": projection}, info)
+
+def gather(features: Iterable[LocalFeatures], settings: EncoderSettings) -> LocalFeatures:
+    """Descriptors and positions from many images, if they are enough to train on."""
+    parts = list(features)
+    count, needed = sum(len(part.descriptors) for part in parts), max(10 * settings.words, 1000)
+    if count < needed:
+        raise VprError(f"the images hold {count} local features and {needed} are needed; give more images")
+    return LocalFeatures(
+        np.concatenate([part.descriptors for part in parts]),
+        np.concatenate([part.positions for part in parts]),
+    )
+
+
+def fit_vocabularies(features: LocalFeatures, settings: EncoderSettings, seed: int) -> Arrays:
+    arrays: Arrays = {}
+    for number, root in enumerate(settings.vocabulary_roots):
+        projection = fit_embedding(rooted(features.descriptors, root), settings)
+        points = embed(features, root, projection, settings)
+        own = look_up("aggregation", settings.aggregation).fit(points, settings, seed + number)
+        arrays |= {name + array_suffix(number): a for name, a in (own | {"projection": projection}).items()}
+    return arrays
+
+
+def fit_reduction(model: Model, images: Images, source: FeatureSource, random: np.random.Generator) -> Model:
+    """Add the whitening that the source's settings ask for, which takes another pass."""
+    settings = source.settings
     if not settings.whiten:
         return model
-    encoder = Encoder(settings.model_copy(update={"whiten": 0}), model, mask)
-    vectors = (described.vector for described in map(encoder.describe, images()) if not described.blank)
-    whitening = fit_whitening(np.array(_reservoir(vectors, MAX_WHITENING_IMAGES, random)), settings.whiten)
-    return Model(model.arrays | whitening, info)
+    encoder = Encoder(settings.model_copy(update={"whiten": 0, "quantise": 0}), model, source=source)
+    vectors = np.array(_reservoir(_vectors(encoder, images()), MAX_WHITENING_VECTORS, random))
+    return Model(model.arrays | fit_whitening(vectors, settings.whiten), model.info)
 
 
-def kmeans(points: np.ndarray, words: int, seed: int) -> np.ndarray:
-    import faiss
-
-    limits = {"min_points_per_centroid": 1, "max_points_per_centroid": len(points)}
-    clustering = faiss.Kmeans(points.shape[1], words, niter=25, seed=seed, **limits)
-    clustering.train(np.ascontiguousarray(points, np.float32))
-    return clustering.centroids
+def _vectors(encoder: Encoder, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    remaining = iter(images)
+    while batch := list(islice(remaining, encoder.source.batch)):
+        for described in encoder.describe_batch(batch):
+            yield from (row.copy() for row in described.vectors if row.any() and not described.blank)
 
 
 def _reservoir(items: Iterable[T], size: int, random: np.random.Generator) -> list[T]:

@@ -1,0 +1,3 @@
+# `fast` with spatial distribution entropy (SDE).
+encoder:
+  sde: true

@@ -1,0 +1,60 @@
+"""`vpr train`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
+
+if TYPE_CHECKING:
+    import numpy as np
+
+FILES = ("model.npz", "config.yaml", "summary.json")
+
+
+def train(
+    path: Annotated[
+        Path, typer.Argument(metavar="SOURCE", help="A folder (with its subfolders), bag, video or data set.")
+    ],
+    seed: Annotated[int, typer.Option(min=0, max=2**30, help="For sampling and k-means.")] = 0,
+    out: Out = None,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Fit a model to your images, for the encoder settings given. Then use --config DIR/config.yaml."""
+    from vpr.cli.progress import track
+    from vpr.encoding import training
+    from vpr.encoding.encoder import open_features
+    from vpr.report.output import prepare_output, write_config, write_json
+    from vpr.sources.opening import open_source
+
+    settings = resolve_settings(preset, config, assignments)
+    folder = prepare_output(out, "train", ())
+    features = open_features(settings.encoder)
+    given = settings.source.model_fields_set
+    reading = settings.source.model_copy(update={} if "recursive" in given else {"recursive": True})
+    with open_source(path, reading, preferred_side=features.preferred_side) as source:
+
+        def images() -> Iterator["np.ndarray"]:
+            return (frame.image for frame in track(source, "reading", source.total))
+
+        model = training.train(images, settings.encoder, seed, features)
+
+    # Only now, so that a failure loses no earlier model.
+    prepare_output(folder, "train", FILES, [config, Path(settings.encoder.model)])
+    model.save(folder / "model.npz")
+    encoder = settings.encoder.model_copy(update={"model": str((folder / "model.npz").resolve())})
+    write_config(folder, settings.model_copy(update={"encoder": encoder}))
+    summary = {
+        "source": path,
+        "fingerprint": model.fingerprint,
+        "skipped": source.skipped,
+        "notes": source.notes,
+    }
+    write_json(folder / "summary.json", summary | model.info)
+    skipped = [f"Skipped {count} frames: {reason}." for reason, count in source.skipped.items()]
+    print(*skipped, *source.notes, f"Model {model.fingerprint}: {folder / 'model.npz'}", sep="\n")
+    print(f"Use it with --config {folder / 'config.yaml'}")

@@ -1,0 +1,60 @@
+"""What is done to local descriptors before they are aggregated: another root, and PCA."""
+
+import math
+
+import numpy as np
+
+from vpr.config.encoder import EncoderSettings
+from vpr.encoding.normalise import signed_power, unit
+from vpr.features import landmarks
+from vpr.features.landmarks import Landmarks
+from vpr.features.local import LocalFeatures
+from vpr.features.projection import _ROW_WEIGHT, fit_projection
+
+_LANDMARK_DIMENSIONS = 32
+_LANDMARK_CELLS = 1200
+
+
+def rooted(descriptors: np.ndarray, root: float) -> np.ndarray:
+    """From RootSIFT to SIFT raised to `root`, at length 1."""
+    return descriptors if root == 0.5 else unit(signed_power(descriptors, 2 * root))
+
+
+def fit_embedding(descriptors: np.ndarray, settings: EncoderSettings) -> np.ndarray:
+    """The projection, which landmarks need even if the descriptors are not reduced."""
+    reduced = settings.local_dimensions < descriptors.shape[1]
+    rows = settings.local_dimensions + (not settings.local_row) if reduced else 0
+    return fit_projection(descriptors, max(rows, _LANDMARK_DIMENSIONS))
+
+
+def embed(
+    features: LocalFeatures, root: float, projection: np.ndarray | None, settings: EncoderSettings
+) -> np.ndarray:
+    descriptors = rooted(features.descriptors, root)
+    if projection is None or settings.local_dimensions >= descriptors.shape[1]:
+        return descriptors
+    heights = features.positions[:, 1] if settings.local_row else None
+    return _reduce(descriptors, heights, projection, settings.local_dimensions)
+
+
+def _reduce(
+    descriptors: np.ndarray, heights: np.ndarray | None, projection: np.ndarray, size: int
+) -> np.ndarray:
+    axes = projection[1 : size + (heights is None)].T
+    reduced = unit(descriptors @ axes - projection[0] @ axes)
+    if heights is None:
+        return reduced
+    return unit(np.column_stack([reduced, (_ROW_WEIGHT * (heights - 0.5)).astype(np.float32)]))
+
+
+def grid_landmarks(features: LocalFeatures, root: float, projection: np.ndarray) -> Landmarks | None:
+    if features.landmarks or features.grid is None or len(projection) < _LANDMARK_DIMENSIONS:
+        return features.landmarks
+    every = max(1, math.ceil(math.sqrt(features.grid.size / _LANDMARK_CELLS) - 0.1))
+    cells = features.grid[::every, ::every]
+    chosen = cells[cells >= 0]
+    descriptors = rooted(features.descriptors[chosen], root)
+    reduced = _reduce(descriptors, features.positions[chosen, 1], projection, _LANDMARK_DIMENSIONS)
+    grid = np.zeros((*cells.shape, _LANDMARK_DIMENSIONS), np.int8)
+    grid[cells >= 0] = np.rint(landmarks.LENGTH * reduced).clip(-landmarks.LIMIT, landmarks.LIMIT)
+    return Landmarks(grid)

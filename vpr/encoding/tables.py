@@ -1,0 +1,24 @@
+"""The feature sources and aggregations, by the names that settings use. Each is imported when chosen."""
+
+from importlib import import_module
+from typing import Any
+
+from vpr.errors import VprError
+
+TABLES = {
+    "features": {
+        "dense": "vpr.encoding.dense_source:DenseSift",
+        "sift": "vpr.features.sift:KeypointSift",
+    },
+    "aggregation": {
+        "vlad": "vpr.encoding.aggregations.vlad:Vlad",
+    },
+}
+
+
+def look_up(setting: str, name: str) -> Any:
+    table = TABLES[setting]
+    if name not in table:
+        raise VprError(f"encoder.{setting} cannot be {name!r}; choose from {', '.join(table)}")
+    module, _, attribute = table[name].partition(":")
+    return getattr(import_module(module), attribute)
