@@ -106,6 +106,9 @@ def test_dbstruct_of_two_images_and_one_query(score, tmp_path):
     split = write_dbstruct(tmp_path / "s.mat", {"a.jpg": 500_000, "b.jpg": 500_050}, {"q.jpg": 500_025})
     assert recall(score(split, vectors=ranked(2, [1]))) == [1, 1, 1, 1]
     assert recall(score(split, "--radius", 24.9, vectors=ranked(2, [1]))) == [0, 0, 0, 0]
+    write_dbstruct(split, {"a.jpg": 0, "b.jpg": np.nan}, {"q.jpg": 0})
+    with pytest.raises(VprError, match=r"position of b\.jpg"):
+        score(split, vectors=ranked(2, [1]))
 
 
 def test_tokyo247_from_images_by_time_of_day(score, tmp_path):

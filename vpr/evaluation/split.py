@@ -43,10 +43,6 @@ class Positions:
     queries: np.ndarray
     areas: tuple[np.ndarray, np.ndarray] | None = None
 
-    def __post_init__(self) -> None:
-        if not (np.isfinite(self.database).all() and np.isfinite(self.queries).all()):
-            raise VprError("some positions are not finite numbers; remove those images from the split")
-
     def distances(self, query: int, matches: np.ndarray) -> np.ndarray:
         offsets = self.database.take(matches, axis=0) - self.queries[query]
         distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
@@ -92,6 +88,11 @@ def geotagged_split(
     own_radius: float = DEFAULT_RADIUS,
 ) -> Split:
     """Recall within a radius, where a query without a positive is a miss."""
+    for paths, points in ((database, positions.database), (queries, positions.queries)):
+        if len(unknown := np.flatnonzero(~np.isfinite(points).all(axis=1))):
+            raise VprError(
+                f"the position of {paths[unknown[0]]} is not a number; mend it, or remove the image"
+            )
     radius = own_radius if settings.radius is None else settings.radius
     return Split(
         protocol,

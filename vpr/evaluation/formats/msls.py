@@ -48,7 +48,7 @@ def _part(cities: list[Path], part: str, subtask: str) -> tuple[list[Path], np.n
         for row, camera, task in zip(placed, raw, tasks, strict=True):
             if {camera.text("key"), task.text("key")} - {"", row.text("key")}:
                 raise row.error(
-                    "the folder's tables list the images in different orders; download them again"
+                    "raw.csv or subtask_index.csv has another key in this row; download them again"
                 )
             if _flag(task, subtask) and not _flag(camera, "pano"):
                 paths.append(folder / "images" / f"{row.text('key')}.jpg")
