@@ -89,7 +89,7 @@ def test_the_stream_goes_on_while_the_index_is_built(monkeypatch):
         return fit(*arguments)
 
     monkeypatch.setattr(Codec, "fit", slow_fit)
-    with open_database(None, SPACE, compress_above=300) as database:
+    with open_database(None, SPACE, compress_above=360) as database:
         for number in range(500):
             add_numbered(database, number)
             assert database.search(noisy(number), 1)[0] == [number]
@@ -98,7 +98,7 @@ def test_the_stream_goes_on_while_the_index_is_built(monkeypatch):
         assert database.compressed == 0
         release.set()
         database.settle()
-        assert database.compressed >= 300
+        assert database.compressed >= 360
         assert sorted(database.search(noisy(5), 600)[0]) == [n for n in range(500) if n not in (5, 450)]
 
 

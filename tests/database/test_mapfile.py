@@ -99,7 +99,6 @@ def alter(path, statement):
     [
         (lambda path: alter(path, "PRAGMA user_version = 2"), "format 2.*upgrade"),
         (lambda path: alter(path, "PRAGMA application_id = 0"), "not a vpr map"),
-        (lambda path: alter(path, "UPDATE meta SET value = 'x' WHERE name = 'fingerprint'"), "another model"),
         (lambda path: path.write_text("my notes\n" * 100), "not a vpr map"),
         (lambda path: path.write_text("x"), "not a vpr map"),
         (lambda path: os.truncate(path, path.stat().st_size // 2), "damaged"),

@@ -6,6 +6,8 @@ from vpr.cli import calibrate, demo, eval_loops, run, settings
 from vpr.cli.compare import compare
 from vpr.cli.encode import encode
 from vpr.cli.eval import evaluate
+from vpr.cli.map import app as map_commands
+from vpr.cli.query import query
 from vpr.cli.train import train
 
 app = typer.Typer(
@@ -30,4 +32,6 @@ app.command("eval")(evaluate)
 app.command("compare")(compare)
 app.command("encode")(encode)
 app.command("train")(train)
+app.command("query")(query)
+app.add_typer(map_commands, name="map")
 app.command("settings")(settings.show)

@@ -7,7 +7,8 @@ import numpy as np
 if TYPE_CHECKING:
     from vpr.database.codec import Codec
 
-_REPACK_BELOW = 1 / 32  # Under this share of the places, indexing just them beats searching them all.
+_FIRST_PASS_KEEPS = 20  # Shortlists.
+_SCAN_SPEEDUP = 32  # Of faiss's scan over scoring whole codes, which is therefore better for a small share.
 
 
 class CompressedIndex:
@@ -16,10 +17,17 @@ class CompressedIndex:
     def __init__(self, codec: "Codec", keys: np.ndarray, codes: np.ndarray) -> None:
         """`keys` ascend; `codes` is places x tiles x bytes."""
         self.codec, self.keys, self.codes = codec, keys, codes
-        self._index = codec.index(codes)
+        self._index = codec.index(codes.reshape(-1, codes.shape[2]))
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def successor(self, dropped: np.ndarray, keys: np.ndarray, codes: np.ndarray) -> "CompressedIndex":
+        kept = np.flatnonzero(self.without(dropped))
+        joined = np.empty((len(kept) + len(keys), *codes.shape[1:]), np.uint8)
+        self.codes.take(kept, axis=0, out=joined[: len(kept)], mode="clip")  # "clip" makes no second copy.
+        joined[len(kept) :] = codes
+        return CompressedIndex(self.codec, np.concatenate([self.keys[kept], keys]), joined)
 
     def _slots(self, keys: np.ndarray) -> np.ndarray:
         slots = np.minimum(self.keys.searchsorted(keys), len(self) - 1)
@@ -41,17 +49,27 @@ class CompressedIndex:
         count, tiles = int(np.count_nonzero(allowed)), self.codes.shape[1]
         if count <= size:
             return self.keys[allowed]
-        if count < _REPACK_BELOW * len(self):
-            subset = CompressedIndex(self.codec, self.keys[allowed], self.codes[allowed])
-            return subset.shortlist(query, size, hidden[:0], None)
         projected = self.codec.project(query)
-        wanted = 2 * size * len(self) // count
+        wanted = _FIRST_PASS_KEEPS * size // tiles + size
+        if count * tiles <= max(wanted, len(self) * tiles // _SCAN_SPEEDUP):
+            slots = np.flatnonzero(allowed)
+        else:
+            slots = self._first_pass(projected, allowed, min(wanted, count), len(self) / count)
+        codes = self.codes.take(slots, axis=0)
+        scores = self.codec.score(projected, codes.reshape(-1, codes.shape[2])).reshape(-1, tiles).max(axis=1)
+        return self.keys[slots[np.lexsort((slots, -scores))[:size]]]
+
+    def _first_pass(
+        self, projected: np.ndarray, allowed: np.ndarray, wanted: int, dilution: float
+    ) -> np.ndarray:
+        """`wanted` allowed slots, the same ones however many others are masked."""
+        tiles = self.codes.shape[1]
+        rows, total = int(1.25 * wanted * dilution), len(self) * tiles
         while True:
-            wanted = min(wanted, len(self) * tiles)
-            scores, rows = (column[0] for column in self._index.search(projected[None], wanted))
-            slots = rows[np.lexsort((rows, -scores))] // tiles
-            slots = slots[(slots >= 0) & allowed[slots]]
-            firsts = np.sort(np.unique(slots, return_index=True)[1])
-            if len(firsts) >= size or wanted == len(self) * tiles:
-                return self.keys[slots[firsts[:size]]]
-            wanted *= 4
+            slots = self.codec.first_search(self._index, projected, min(rows, total)) // tiles
+            slots = slots[allowed[slots]]
+            if tiles > 1:
+                slots = slots[np.sort(np.unique(slots, return_index=True)[1])]
+            if len(slots) >= wanted or rows >= total:
+                return slots[:wanted]
+            rows *= 3

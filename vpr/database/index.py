@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from vpr.encoding.encoder import Encoder
 
 _SHORTLIST = 96
-_CHUNK_ROWS = 256
-_SAMPLE_ROWS = 16_384
+_CHUNK_ROWS = 512
+_SAMPLE_ROWS = 32_768
 _BATCH_ROWS = 4096
 # One statement for a whole batch, so that saving it does not compete for the GIL row by row.
 _INSERT_CODES = """
@@ -50,6 +50,7 @@ class VectorIndex:
         )  # Keys that `compressed`, or its successor in the making, still holds.
         self._compressor: threading.Thread | None = None
         self._stopping = False
+        self._overflow = 0  # How many places may be in memory before the compressor has finished.
         self._load_codes()
         self._scan = self._empty_scan()
         newest = int(self.compressed.keys[-1]) if self.compressed else -1
@@ -77,7 +78,7 @@ class VectorIndex:
         """How many places may gather in memory. Each batch repacks all the codes, so it grows with them."""
         rows = self._settings.compress_above
         if self.compressed:
-            rows = min(rows, max(_BATCH_ROWS, len(self.compressed) * self._tiles // 64))
+            rows = min(rows, max(_BATCH_ROWS, len(self.compressed) * self._tiles // 128))
         return -(-rows // self._tiles)
 
     def _stack(self, blobs: Sequence[bytes | memoryview]) -> np.ndarray:
@@ -119,6 +120,8 @@ class VectorIndex:
     ) -> tuple[np.ndarray, np.ndarray]:
         masked, chosen = _as_keys(hidden), None if among is None else _as_keys(among)
         size = max(_SHORTLIST, 4 * count)
+        if not self._encoder.is_dot_product:  # The codes estimate a dot product, which is only a guide then.
+            size *= 4
         allowed = ~np.isin(self._scan.keys, masked)
         if chosen is not None:
             allowed &= np.isin(self._scan.keys, chosen)
@@ -135,11 +138,12 @@ class VectorIndex:
     def keep_up(self) -> None:
         """Start compressing when it is due. Only a caller far faster than any camera has to wait for it."""
         with self._store.lock:
-            backlog = max(len(self._scan), len(self._removed)) / self._batch()
-            if backlog > 1 and not self._compressor:
+            if max(len(self._scan), len(self._removed)) > self._batch() and not self._compressor:
+                self._overflow = len(self._scan) + self._batch() // 2
                 self._compressor = threading.Thread(target=self._compress, name="vpr-index", daemon=True)
                 self._compressor.start()
-        if backlog >= 2:
+            must_wait = len(self._scan) >= self._overflow
+        if must_wait:
             self.settle()
 
     def settle(self) -> None:
@@ -177,13 +181,11 @@ class VectorIndex:
         if not old and not len(sample):
             return
         codec = old.codec if old else Codec.fit(lambda: self._chunks(sample), self._encoder.dimension)
-        fresh_codes = codec.encode(self._chunks(fresh)).reshape(len(fresh), self._tiles, codec.code_bytes)
-        keys, codes = fresh, fresh_codes
-        if old:
-            kept = old.without(_as_keys(dropped))
-            keys, codes = np.concatenate([old.keys[kept], fresh]), np.concatenate([old.codes[kept], codes])
-        compressed = CompressedIndex(codec, keys, codes)
-        batch = json.dumps(fresh.tolist()), fresh_codes.tobytes(), self._tiles * codec.code_bytes
+        codes = codec.encode(self._chunks(fresh)).reshape(len(fresh), self._tiles, codec.code_bytes)
+        compressed = (
+            old.successor(_as_keys(dropped), fresh, codes) if old else CompressedIndex(codec, fresh, codes)
+        )
+        batch = json.dumps(fresh.tolist()), codes.tobytes(), self._tiles * codec.code_bytes
         with self._store.lock:
             self.compressed = compressed
             self._removed -= dropped

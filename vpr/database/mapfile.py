@@ -114,7 +114,7 @@ def _connect(target: str | Path, **options: Any) -> sqlite3.Connection:
 
 
 def _initialise(connection: sqlite3.Connection, meta: Mapping[str, Any]) -> None:
-    connection.executescript(f"PRAGMA journal_mode = MEMORY; BEGIN; {_SCHEMA}")
+    connection.executescript(f"PRAGMA page_size = 8192; PRAGMA journal_mode = MEMORY; BEGIN; {_SCHEMA}")
     connection.executemany(SET_META, meta.items())
     connection.commit()
 

@@ -9,7 +9,6 @@ from vpr.config.database import DatabaseSettings
 from vpr.database.mapfile import holds_data, required_encoder
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
-from vpr.database.summary import summarise
 from vpr.errors import VprError
 
 
@@ -17,7 +16,7 @@ def merge_maps(sources: Sequence[Path], target: Path, settings: DatabaseSettings
     """Yield each place as it is copied. `target` appears when the last one is saved."""
     if holds_data(target):
         raise VprError(f"{target} exists already; merge into a new file")
-    fingerprints = [summarise(source)["fingerprint"] for source in sources]
+    fingerprints = [required_encoder(source).fingerprint for source in sources]
     for index, source in enumerate(sources):
         if fingerprints[index] != fingerprints[0]:
             raise VprError(

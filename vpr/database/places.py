@@ -119,7 +119,7 @@ class PlaceDatabase:
         packed = pack(self._checked(description.vectors, 2))
         blobs = {str(name): bytes(data) for name, data in attachments.items()}
         if description.landmarks is not None:
-            blobs[_LANDMARKS] = description.landmarks.to_bytes()
+            blobs[_LANDMARKS] = description.landmarks.thinned().to_bytes()
         self._keep_up()
         with self._lock:
             novelty = 0.0

@@ -50,6 +50,8 @@ class Store:
         with closing(mapfile.open_reader(path)) as reader:
             fingerprint = mapfile.read_meta(reader, "fingerprint")
         if fingerprint != encoder.fingerprint:
+            fingerprint = mapfile.required_encoder(path).fingerprint  # Releases may work it out differently.
+        if fingerprint != encoder.fingerprint:
             raise VprError(
                 f"{path} was made with another model or other encoder settings ({fingerprint}, not "
                 f"{encoder.fingerprint}); leave out the preset and encoder settings to use the map's own"

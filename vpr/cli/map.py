@@ -1,0 +1,119 @@
+"""`vpr map`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vpr.cli.eval import Scheduler
+from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
+from vpr.cli.progress import track
+from vpr.errors import VprError
+
+app = typer.Typer(help="Inspect, build, merge and export maps.", no_args_is_help=True, rich_markup_mode=None)
+
+MapFile = Annotated[Path, typer.Argument(metavar="MAP", help="A map file.")]
+Target = Annotated[Path, typer.Option("--map", "--out", metavar="FILE", help="The map to write.")]
+
+
+def printable(text: object) -> str:
+    """A name as one line that a terminal shows and does not obey."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+@app.command()
+def info(path: MapFile, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Say what a map holds."""
+    from vpr.database.summary import summarise
+
+    summary = summarise(path)
+    if as_json:
+        print(json.dumps(summary, indent=2))
+        return
+    size = f"{summary['bytes'] / 1e6:.1f} MB"
+    print(f"{printable(path)}: {summary['places']} places, {size}, format {summary['format']}")
+    print(f"encoder {summary['fingerprint']}, {summary['tiles']} x {summary['dimension']} numbers a place")
+    for recording in summary["recordings"]:
+        first, last = recording["first_stamp"], recording["last_stamp"]
+        print(
+            f"  {printable(recording['name'])}: {recording['places']} places, "
+            f"{recording['with_gps']} with GPS, {recording['with_pose']} with a pose"
+            + ("" if first is None else f", over {last - first:.1f} s")
+        )
+
+
+@app.command()
+def build(
+    folders: Annotated[list[Path], typer.Argument(metavar="FOLDER...", help="Folders of photos.")],
+    target: Target,
+    geotags: Annotated[
+        Path | None, typer.Option("--geotags", metavar="CSV", help="Positions by image name; they beat EXIF.")
+    ] = None,
+    recording: Annotated[
+        str | None, typer.Option("--recording", metavar="NAME", help="By default each folder's name.")
+    ] = None,
+    scheduler: Scheduler = None,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Make a map from geotagged photos, or add to one.
+
+    Positions come from EXIF, from @east@north@ names or from a table. Run it again to resume.
+    """
+    from vpr.cli.map_build import PhotoFolder, Tally
+    from vpr.loops.detector import LoopDetector
+
+    flags = {"source.geotags": geotags, "evaluation.scheduler": scheduler}
+    settings = resolve_settings(preset, config, assignments, flags)
+    settings = settings.model_copy(update={"database": settings.database.keeping_all()})
+    sources, tally = [PhotoFolder(folder, settings) for folder in folders], Tally()
+    with LoopDetector(settings, target) as detector:
+        database = detector.database
+        for source in sources:
+            name = recording or source.folder.resolve().name
+            for _ in track(source.add_to(database, name, tally), printable(name), len(source.paths)):
+                pass
+        database.settle()
+    if all(outcome.startswith("skipped") for outcome in tally.counts):
+        raise VprError(printable(f"no photo could be used: {'; '.join(tally.lines())}"))
+    evicted = [f"{database.evicted} evicted, to stay within database.capacity"] * bool(database.evicted)
+    for line in (*tally.lines(), *evicted, f"{target}: {len(database)} places"):
+        print(printable(line))
+
+
+@app.command()
+def merge(
+    sources: Annotated[list[Path], typer.Argument(metavar="MAP...", help="Maps of one encoder.")],
+    target: Target,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Join maps into a new one, keeping their recordings apart.
+
+    With --set database.capacity=N the result is thinned to N places.
+    """
+    from vpr.database.merging import merge_maps
+    from vpr.database.summary import summarise
+
+    settings = resolve_settings(None, config, assignments).database.keeping_all()
+    total = sum(summarise(source)["places"] for source in sources)
+    for _ in track(merge_maps(sources, target, settings), "Merging", total):
+        pass
+    info(target)
+
+
+@app.command()
+def export(path: MapFile, out: Out = None) -> None:
+    """Write the places as CSV and GeoJSON, and their vectors as .npy."""
+    from vpr.config.database import DatabaseSettings
+    from vpr.database.mapfile import required_encoder
+    from vpr.database.places import PlaceDatabase
+    from vpr.report.map_export import FILES, export_map
+    from vpr.report.output import prepare_output
+
+    with PlaceDatabase(DatabaseSettings(), required_encoder(path), path, read_only=True) as database:
+        folder = prepare_output(out, "export", FILES, [path])
+        count = sum(1 for _ in track(export_map(database, folder), "Exporting", len(database)))
+    print(printable(f"{count} places in {folder}: {', '.join(FILES)}"))

@@ -1,0 +1,62 @@
+"""`vpr query`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vpr.cli.map import MapFile, printable
+from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
+from vpr.errors import VprError
+
+
+def query(
+    path: MapFile,
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Images, or folders of them.")],
+    top: Annotated[int, typer.Option("--top", min=1, max=100, help="Places to list for each image.")] = 5,
+    out: Out = None,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Say where in a map each image was taken."""
+    from vpr.loops.detector import LoopDetector
+    from vpr.report.output import prepare_output, write_config
+    from vpr.report.query import FILES, Answer, QueryReport
+    from vpr.sources.geotags import photo_position
+    from vpr.sources.images import read_image
+
+    settings, files = resolve_settings(preset, config, assignments), _image_files(images)
+    with LoopDetector(settings, path, read_only=True) as detector:
+        if not len(detector.database):
+            raise VprError(f"{path} holds no places; fill it with `vpr map build` or `vpr run --map`")
+        folder = prepare_output(out, "query", FILES, [path, config])
+        write_config(folder, detector.settings)
+        with QueryReport(folder, detector.database) as report:
+            for file in files:
+                try:
+                    image = read_image(file, detector.encoder.preferred_side)
+                except VprError as error:
+                    answer = Answer(file, problem=str(error))
+                else:
+                    # The photo's own position only measures the error; it takes no part in the search.
+                    answer = Answer(file, image, detector.locate(image, top), photo_position(file))
+                report.add(answer)
+                print(*map(printable, answer.lines()), sep="\n", flush=True)
+    if report.unreadable == len(files):
+        raise VprError(printable(f"no image could be read: {answer.problem}"))
+    print(printable(f"Report: {folder / 'report.html'}"))
+
+
+def _image_files(arguments: list[Path]) -> list[Path]:
+    from vpr.sources.images import find_images
+
+    files = []
+    for argument in arguments:
+        if not argument.exists():
+            raise VprError(f"{argument} does not exist; check the path")
+        found = find_images(argument, recursive=True) if argument.is_dir() else [argument]
+        if not found:
+            raise VprError(f"{argument} holds no images; give image files, or a folder of them")
+        files += found
+    return files

@@ -1,0 +1,184 @@
+"""The results of `vpr query`: two tables, a summary and a page of pictures."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vpr.database.place import Place
+from vpr.database.places import PlaceDatabase
+from vpr.database.position import Position, estimate_position
+from vpr.geometry import GpsFix, earth_centred, ground_distance
+from vpr.loops.result import Candidate
+from vpr.report.chart import Chart, Series
+from vpr.report.map_export import POSITION_COLUMNS, position_cells
+from vpr.report.output import COMMON_FILES, CsvWriter, write_json
+from vpr.report.page import image_uri, render
+
+FILES = (*COMMON_FILES, "positions.csv", "predictions.csv")
+_MAX_PICTURED = 100
+_MAX_STRIP = 5
+_MAX_PLOTTED = 5000
+
+
+@dataclass(frozen=True)
+class Answer:
+    path: Path
+    image: np.ndarray | None = None
+    candidates: Sequence[Candidate] = ()
+    own_position: GpsFix | None = None
+    problem: str = ""
+
+    @cached_property
+    def position(self) -> Position:
+        return estimate_position([c.place for c in self.candidates], [c.score for c in self.candidates])
+
+    @property
+    def error(self) -> float | None:
+        estimate = self.position.gps
+        return ground_distance(estimate, self.own_position) if estimate and self.own_position else None
+
+    @property
+    def verdict(self) -> str:
+        if not self.candidates:
+            return f"skipped: {self.problem}" if self.problem else "no match: too little texture to recognise"
+        text = _where(self.position.gps, self.position.point) or "the best match has no position"
+        if self.position.gps:
+            text += f" ({self.position.support} of {len(self.candidates)} matches are there)"
+        return text if self.error is None else f"{text}, {self.error:.1f} m from the photo's own position"
+
+    def lines(self) -> list[str]:
+        ranks = (
+            f"  {rank:2}  {c.score:.3f}  {_label(c.place)}  {_where(c.place.gps, _point(c.place))}".rstrip()
+            for rank, c in enumerate(self.candidates, 1)
+        )
+        return [f"{self.path}: {self.verdict}", *ranks]
+
+
+def _point(place: Place) -> np.ndarray | None:
+    return None if place.pose is None else place.pose[:3, 3]
+
+
+def _where(gps: GpsFix | None, point: np.ndarray | None) -> str:
+    if gps:
+        return f"{gps.latitude:.6f}, {gps.longitude:.6f}"
+    return "" if point is None else "x {:.2f}, y {:.2f}, z {:.2f}".format(*point)
+
+
+def _label(place: Place) -> str:
+    return f"{place.recording}: {place.name or place.id}"
+
+
+class QueryReport:
+    """Rows are written as they come, and the page on leaving, also after Ctrl-C."""
+
+    def __init__(self, folder: Path, database: PlaceDatabase) -> None:
+        self._folder, self._database, self._files = folder, database, ExitStack()
+        columns = "query", "rank", "match", "score", "similarity", "recording", "match_id", *POSITION_COLUMNS
+        self._predictions = self._files.enter_context(CsvWriter(folder / "predictions.csv", columns))
+        fields = (
+            "query",
+            "latitude",
+            "longitude",
+            "x",
+            "y",
+            "z",
+            "recording",
+            "score",
+            "support",
+            "error",
+            "note",
+        )
+        self._positions = self._files.enter_context(CsvWriter(folder / "positions.csv", fields))
+        self._pictured: list[dict[str, Any]] = []
+        self._estimates: list[GpsFix] = []
+        self._errors: list[float] = []
+        self._count = self._matched = self.unreadable = 0
+
+    def __enter__(self) -> "QueryReport":
+        return self
+
+    def add(self, answer: Answer) -> None:
+        self._count += 1
+        self.unreadable += bool(answer.problem)
+        query = _as_path(str(answer.path))
+        if not answer.candidates:
+            self._positions.write([query, *[None] * 9, answer.verdict])
+        else:
+            self._add_match(query, answer)
+        if answer.image is not None and len(self._pictured) < _MAX_PICTURED:
+            matches = [
+                (self._thumbnail(c.place), _label(c.place), c.score) for c in answer.candidates[:_MAX_STRIP]
+            ]
+            image = image_uri(answer.image, 320)
+            self._pictured.append(
+                {"name": answer.path, "verdict": answer.verdict, "image": image, "matches": matches}
+            )
+
+    def _add_match(self, query: str, answer: Answer) -> None:
+        self._matched += 1
+        for rank, c in enumerate(answer.candidates, 1):
+            match = _as_path(c.place.name) or c.place.id
+            cells = query, rank, match, c.score, c.similarity, c.place.recording, c.place.id
+            self._predictions.write([*cells, *position_cells(c.place)])
+        best, gps, point = answer.candidates[0], answer.position.gps, answer.position.point
+        degrees = (gps.latitude, gps.longitude) if gps else (None, None)
+        where = *degrees, *([None] * 3 if point is None else point), best.place.recording
+        self._positions.write([query, *where, best.score, answer.position.support, answer.error, ""])
+        self._estimates += [gps] if gps else []
+        self._errors += [] if answer.error is None else [answer.error]
+
+    def _thumbnail(self, place: Place) -> str | None:
+        data = self._database.attachment(place.key, "thumbnail")
+        return None if data is None else image_uri(data)
+
+    def _chart(self) -> Chart | None:
+        if not self._estimates:
+            return None
+        origin = self._estimates[0]
+        keys = self._database.near(origin, np.inf)
+        places = map(self._database.get, keys[:: len(keys) // _MAX_PLOTTED + 1])
+        series = [
+            Series("places", _east_north([p.gps for p in places if p and p.gps], origin), "dots", "grey"),
+            Series("estimates", _east_north(self._estimates[:_MAX_PLOTTED], origin), "dots", "red"),
+        ]
+        return Chart(series, "east of the first estimate (m)", "north (m)", equal=True, size=(1100, 420))
+
+    def __exit__(self, *_: object) -> None:
+        self._files.close()
+        median = float(np.median(self._errors)) if self._errors else None
+        counts = {"places": len(self._database), "queries": self._count, "matched": self._matched}
+        write_json(
+            self._folder / "summary.json", counts | {"unreadable": self.unreadable, "median_error": median}
+        )
+        figures: list[tuple[str, object]] = [(name.capitalize(), count) for name, count in counts.items()]
+        render(
+            "query.html",
+            self._folder / "report.html",
+            title="Where was this taken?",
+            subtitle=str(self._database.path),
+            figures=figures + ([] if median is None else [("Median error", f"{median:.1f} m")]),
+            overview=self._chart(),
+            queries=self._pictured,
+            omitted=self._count - len(self._pictured),
+        )
+
+
+def _as_path(name: str) -> str:
+    """`./` keeps an @ name a valid path where a spreadsheet would need it quoted."""
+    return f"./{name}" if name.startswith(("=", "+", "-", "@")) else name
+
+
+def _east_north(fixes: Sequence[GpsFix], origin: GpsFix) -> np.ndarray:
+    """Metres in the plane that touches the earth at `origin`."""
+    points = earth_centred([fix.latitude for fix in fixes], [fix.longitude for fix in fixes])
+    north, east = np.radians([origin.latitude, origin.longitude])
+    axes = [
+        [-np.sin(east), np.cos(east), 0],
+        [-np.sin(north) * np.cos(east), -np.sin(north) * np.sin(east), np.cos(north)],
+    ]
+    return (points - earth_centred(origin.latitude, origin.longitude)) @ np.transpose(axes)
