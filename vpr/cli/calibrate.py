@@ -42,7 +42,7 @@ def calibrate(
     else:
         from vpr.cli.replay import replay
 
-        results = replay(source, resolve_settings(preset, config, assignments), out)
+        results = replay(source, resolve_settings(preset, config, assignments), out, config=config)
     run = read_run(results)
     if referenced := bool(truth or poses or gps):
         verdicts = reference.judge(run, truth, poses, gps, slack, recent, radius, heading, ignore).verdicts

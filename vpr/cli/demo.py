@@ -33,7 +33,7 @@ def demo(
 
     settings = resolve_settings(preset, config, assignments)
     name = "drive.bag" if ros == 1 else "drive.mcap"
-    folder = prepare_output(out, "demo", [*RUN_FILES, "truth.tum", name])
+    folder = prepare_output(out, "demo", [*RUN_FILES, "truth.tum", name], [config])
     drive = Drive(rate, laps=laps, seed=seed)
     write_tum(folder / "truth.tum", drive.stamps.round(6).tolist(), drive.truth)
     with TemporaryDirectory(dir=folder) as scratch:

@@ -20,7 +20,7 @@ from vpr.errors import VprError
 from vpr.frame import Frame
 from vpr.loops.detector import LoopDetector
 from vpr.report.optimise import Correction, correct_trajectory
-from vpr.report.output import prepare_output, write_config, write_json
+from vpr.report.output import check_output, prepare_output, write_config, write_json
 from vpr.report.run_files import RUN_FILES, RunFiles
 from vpr.report.run_page import write_run_page
 from vpr.report.samples import RunSamples
@@ -59,6 +59,7 @@ def replay(
     settings: Settings,
     out: Path | None,
     *,
+    config: Path | None = None,
     poses: Path | None = None,
     map_path: Path | None = None,
     localise: bool = False,
@@ -68,6 +69,7 @@ def replay(
     """Write the results and print the summary. After an error or a signal they cover the frames so far."""
     if not path.exists():
         raise VprError(f"{path} does not exist; give a bag, a folder of images, a video or a data set")
+    check_output(out, RUN_FILES, [path, poses, map_path, config, settings.source.geotags])
     cv2.setNumThreads(1)  # The work is already spread over the cores, a frame each.
     interruption, started = Interruption(), time.perf_counter()
     with (
@@ -79,7 +81,7 @@ def replay(
         first = next(frames, None)
         if first is None:
             raise _nothing_usable(source.name, source.skipped)
-        folder = prepare_output(out, "run", RUN_FILES, [path, poses, map_path, settings.source.geotags])
+        folder = prepare_output(out, "run", RUN_FILES)
         write_config(folder, detector.settings)
         with interruption.deferred():
             run = _Run(detector, source, folder, started)

@@ -53,4 +53,13 @@ def run(
         "source.depth_topic": depth_topic,
     }
     settings = resolve_settings(preset, config, assignments, flags)
-    replay(source, settings, out, poses=poses, map_path=map_path, localise=localise, recording=recording)
+    replay(
+        source,
+        settings,
+        out,
+        config=config,
+        poses=poses,
+        map_path=map_path,
+        localise=localise,
+        recording=recording,
+    )

@@ -7,29 +7,28 @@ and a column in which the set of visible walls changes is sampled three times.
 import math
 
 import numpy as np
-from numba import njit
+
+from vpr.features.simd import inline, kernel
 
 LEVELS = 6
 _NEAR = 0.05
-_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-_inline = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
 
 
-@_inline
+@inline
 def _mix(first: np.uint64, second: np.uint64, weight: np.uint64) -> np.uint64:
     """Blend four channels at once, each in its own 16 bits."""
     blend = first * (np.uint64(256) - weight) + second * weight + np.uint64(0x0080008000800080)
     return (blend >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
 
 
-@_inline
+@inline
 def _spread(texel: np.uint32) -> np.uint64:
     """From B, G, R, A in bytes to B, R, G, A in 16 bits each."""
     wide = np.uint64(texel)
     return (wide | wide << np.uint64(24)) & np.uint64(0x00FF00FF00FF00FF)
 
 
-@_inline
+@inline
 def _sample(texels: np.ndarray, start: int, width: int, height: int, u: float, v: float) -> np.uint64:
     """Bilinear, with u and v from 0 to 1."""
     x = min(max(int(u * width * 256) - 128, 0), (width - 1) * 256 - 1)
@@ -41,19 +40,19 @@ def _sample(texels: np.ndarray, start: int, width: int, height: int, u: float, v
     return _mix(near, far, np.uint64(x & 255))
 
 
-@_inline
+@inline
 def _add(column: np.ndarray, row: int, texel: np.uint64, weight: float) -> None:
     for channel in range(4):
         column[channel, row] += weight * ((np.int64(texel) >> (16 * channel)) & 255)
 
 
-@_inline
+@inline
 def _level(footprint: float) -> int:
     """The reduction at which a pixel covers between one and two texels."""
     return min(max(int(math.log2(max(footprint, 1e-3))), 0), LEVELS - 1)
 
 
-@_kernel
+@kernel
 def _cast(walls: np.ndarray, eye: np.ndarray, dx: float, dy: float, hits: np.ndarray) -> int:
     """Fill `hits` with (wall, depth, position along it) for the walls that a column shows, nearest first."""
     count = 0
@@ -79,7 +78,7 @@ def _cast(walls: np.ndarray, eye: np.ndarray, dx: float, dy: float, hits: np.nda
     return shown
 
 
-@_kernel
+@kernel
 def draw(
     walls: np.ndarray,
     texels: np.ndarray,

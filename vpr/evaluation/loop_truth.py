@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from vpr.errors import VprError
 from vpr.evaluation.loop_runs import RunRecord
+from vpr.features.simd import kernel
 from vpr.geometry import earth_centred
 from vpr.sources.poses import read_poses
 from vpr.sources.tables import read_table
@@ -134,7 +134,7 @@ def _judge(
     return Judgement(revisits, verdicts, protocol | {"frames_without_reference": len(run.ids) - len(known)})
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _visits(
     positions: np.ndarray, rotations: np.ndarray, radius: float, outer: float, least_trace: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -161,6 +161,6 @@ def _visits(
     return away, returned
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _distance(first: np.ndarray, second: np.ndarray) -> float:
     return math.sqrt((first[0] - second[0]) ** 2 + (first[1] - second[1]) ** 2 + (first[2] - second[2]) ** 2)

@@ -21,20 +21,27 @@ LEDGER = ".vpr-results"  # Lists the files in a folder that are ours to replace.
 COMMON_FILES = ("config.yaml", "summary.json", "report.html")
 
 
-def prepare_output(
-    out: Path | None, command: str, files: Collection[str] = COMMON_FILES, inputs: Iterable[Path | None] = ()
-) -> Path:
-    """Make a folder ready for `files`. Earlier results of those names go; any other file is left alone."""
-    folder = out or _fresh_folder(command)
-    if folder.exists() and not folder.is_dir():
-        raise VprError(f"{folder} is a file; give --out a folder")
-    ours = _read_ledger(folder)
-    needed = {path.resolve() for path in inputs if path is not None}
-    for path in (folder / name for name in files):
+def check_output(out: Path | None, files: Collection[str], inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse a folder in which `files` would overwrite an input, or a file that is not an earlier result."""
+    if out is None:
+        return
+    if out.exists() and not out.is_dir():
+        raise VprError(f"{out} is a file; give --out a folder")
+    ours, needed = _read_ledger(out), {path.resolve() for path in inputs if path is not None}
+    for path in (out / name for name in files):
         if path.resolve() in needed:
             raise VprError(f"{path} is an input and would be overwritten; give --out another folder")
         if os.path.lexists(path) and path.name not in ours:
             raise VprError(f"{path} was not written by vpr; move it, or give --out another folder")
+
+
+def prepare_output(
+    out: Path | None, command: str, files: Collection[str] = COMMON_FILES, inputs: Iterable[Path | None] = ()
+) -> Path:
+    """Make a folder ready for `files`. Earlier results of those names go; any other file is left alone."""
+    check_output(out, files, inputs)
+    folder = out or _fresh_folder(command)
+    ours = _read_ledger(folder)
     folder.mkdir(parents=True, exist_ok=True)
     for name in (*files, LEDGER):
         (folder / name).unlink(missing_ok=True)
