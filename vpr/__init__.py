@@ -7,7 +7,11 @@ if TYPE_CHECKING:
     from vpr.config import Settings as Settings
     from vpr.config import load_settings as load_settings
     from vpr.encoding.encoder import Encoder as Encoder
+    from vpr.encoding.model import Model as Model
+    from vpr.encoding.own_features import aggregate as aggregate
+    from vpr.encoding.own_features import fit_model as fit_model
     from vpr.errors import VprError as VprError
+    from vpr.features.local import LocalFeatures as LocalFeatures
     from vpr.frame import Camera as Camera
     from vpr.frame import Frame as Frame
     from vpr.geometry import GpsFix as GpsFix
@@ -19,9 +23,13 @@ _EXPORTS = {
     "Encoder": "vpr.encoding.encoder",
     "Frame": "vpr.frame",
     "GpsFix": "vpr.geometry",
+    "LocalFeatures": "vpr.features.local",
     "LoopDetector": "vpr.loops.detector",
+    "Model": "vpr.encoding.model",
     "Settings": "vpr.config",
     "VprError": "vpr.errors",
+    "aggregate": "vpr.encoding.own_features",
+    "fit_model": "vpr.encoding.own_features",
     "load_settings": "vpr.config",
 }
 __all__ = list(_EXPORTS)

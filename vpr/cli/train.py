@@ -19,6 +19,10 @@ def train(
         Path, typer.Argument(metavar="SOURCE", help="A folder (with its subfolders), bag, video or data set.")
     ],
     seed: Annotated[int, typer.Option(min=0, max=2**30, help="For sampling and k-means.")] = 0,
+    adapt: Annotated[
+        bool,
+        typer.Option("--adapt", help="Keep encoder.model's vocabulary, and adapt its centres to SOURCE."),
+    ] = False,
     out: Out = None,
     preset: Preset = None,
     config: Config = None,
@@ -28,11 +32,12 @@ def train(
     from vpr.cli.progress import track
     from vpr.encoding import training
     from vpr.encoding.encoder import open_features
-    from vpr.report.output import prepare_output, write_config, write_json
+    from vpr.report.output import check_output, prepare_output, write_config, write_json
     from vpr.sources.opening import open_source
 
     settings = resolve_settings(preset, config, assignments)
-    folder = prepare_output(out, "train", ())
+    inputs = [config, Path(settings.encoder.model)] if adapt else [config]
+    check_output(out, FILES, inputs)
     features = open_features(settings.encoder)
     given = settings.source.model_fields_set
     reading = settings.source.model_copy(update={} if "recursive" in given else {"recursive": True})
@@ -41,10 +46,9 @@ def train(
         def images() -> Iterator["np.ndarray"]:
             return (frame.image for frame in track(source, "reading", source.total))
 
-        model = training.train(images, settings.encoder, seed, features)
+        model = (training.adapt if adapt else training.train)(images, settings.encoder, seed, features)
 
-    # Only now, so that a failure loses no earlier model.
-    prepare_output(folder, "train", FILES, [config, Path(settings.encoder.model)])
+    folder = prepare_output(out, "train", FILES, inputs)  # Only now, so that a failure loses no model.
     model.save(folder / "model.npz")
     encoder = settings.encoder.model_copy(update={"model": str((folder / "model.npz").resolve())})
     write_config(folder, settings.model_copy(update={"encoder": encoder}))

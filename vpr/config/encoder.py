@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from vpr.config.section import Section
 
@@ -73,6 +73,8 @@ class EncoderSettings(Section):
         le=1,
         description="Signed power of each component before L2; null is 0.5 with SDE, else 1.",
     )
+    asmk_alpha: float = Field(default=3, gt=0, le=16, description="ASMK: the power of each word's cosine.")
+    asmk_tau: float = Field(default=0, ge=-1, lt=1, description="ASMK: only a greater cosine counts.")
     tiles: bool = Field(
         default=False, description="MultiVLAD: also describe 2x2 and 3x3 tiles, 14 vectors in all."
     )
@@ -90,6 +92,10 @@ class EncoderSettings(Section):
         le=8192,
         description="Dimensions after PCA whitening, which `vpr train` fits; 0 is off.",
     )
+    rotate: bool = Field(
+        default=False,
+        description="With `whiten`: do not scale the principal axes, and take `power` after them.",
+    )
     quantise: int = Field(
         default=0,
         ge=0,
@@ -100,6 +106,46 @@ class EncoderSettings(Section):
     @property
     def vocabulary_roots(self) -> tuple[float, ...]:
         return self.roots * self.vocabularies
+
+    @property
+    def signed_power(self) -> float:
+        return float(self.power or (0.5 if self.sde else 1))
+
+    @field_validator("bin_sizes", "roots", mode="before")
+    @classmethod
+    def _as_list(cls, value: object) -> object:
+        """Accept `1` and `0.4,0.5` as well as `[0.4, 0.5]`."""
+        return str(value).replace(",", " ").split() if isinstance(value, str | int | float) else value
+
+    @field_validator("features", "aggregation", "normalise", mode="before")
+    @classmethod
+    def _in_lower_case(cls, value: object) -> object:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _check_stages(self) -> "EncoderSettings":
+        kind, joined = self.aggregation, len(self.vocabulary_roots)
+        selective, anchored = kind in ("asmk", "asmk*"), kind in ("triangulation", "democratic")
+        size = self.words * min(self.local_dimensions, 128 if self.features in ("dense", "sift") else 8192)
+        conflicts = {
+            "normalise: none takes neither sde nor power": self.normalise == "none"
+            and (self.sde or self.signed_power != 1),
+            "rotate needs whiten, the number of axes to keep": self.rotate and not self.whiten,
+            f"{kind} has no residuals; turn off unit_residuals and lcs": (self.unit_residuals or self.lcs)
+            and (anchored or kind in ("bow", "fisher")),
+            f"{kind} compares the words of one vocabulary; it takes no whiten, quantise or other normalise": (
+                selective and (self.whiten or self.quantise or joined > 1 or self.normalise != "intra")
+            ),
+            f"{kind} needs 2 words or more, and words x local_dimensions up to 16384; 64 x 128 is usual": (
+                anchored and not (self.words > 1 and size <= 1 << 14)
+            ),
+            "an image's sums would pass 256 MB; lower words or local_dimensions": (
+                size * joined * (16 if self.tiles else 1) > 1 << 26
+            ),
+        }
+        for message in (message for message, holds in conflicts.items() if holds):
+            raise ValueError(message)
+        return self
 
     @model_validator(mode="after")
     def _check_grid(self) -> "EncoderSettings":

@@ -51,9 +51,7 @@ class DenseSift(FeatureSource):
         for grey in images:
             for scale, clear in self.grid.scales(grey):
                 every = max(1, clear.size // (8 * share))
-                descriptors, positions = dense_descriptors(scale, clear, projection, every)
-                chosen = random.permutation(len(descriptors))[:share]
-                yield LocalFeatures(descriptors[chosen], positions[chosen])
+                yield LocalFeatures(*dense_descriptors(scale, clear, projection, every)).drawn(share, random)
 
 
 def can_fuse(settings: EncoderSettings) -> bool:

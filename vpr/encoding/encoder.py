@@ -13,16 +13,17 @@ from pydantic import ValidationError
 
 from vpr.config import load_settings
 from vpr.config.encoder import EncoderSettings
+from vpr.encoding import tiles
 from vpr.encoding.aggregations.base import Sums
 from vpr.encoding.dense_source import DenseSift, FusedSums, can_fuse
 from vpr.encoding.description import Description
 from vpr.encoding.embedding import grid_landmarks
 from vpr.encoding.model import Model
-from vpr.encoding.model_fit import check_fit
+from vpr.encoding.model_fit import check_fit, training_record
 from vpr.encoding.normalise import unit
 from vpr.encoding.pipeline import Pipeline
 from vpr.encoding.tables import look_up
-from vpr.encoding.whitening import whiten
+from vpr.encoding.whitening import reduce
 from vpr.errors import VprError
 from vpr.features.image import is_blank, to_grey
 from vpr.features.landmarks import Landmarks
@@ -38,9 +39,13 @@ class Encoder:
         model: Model | None = None,
         mask: np.ndarray | None = None,
         source: FeatureSource | None = None,
+        stores_sums: bool = False,
     ) -> None:
-        """`source` spares loading a network again; it must have been made for the same features and mask."""
-        self.settings = settings
+        """`source` spares loading a network again; it must have been made for the same features and mask.
+
+        `stores_sums` gives sums in place of vectors; see `vpr.encoding.adaptation`.
+        """
+        self.settings, self._stores_sums = settings, stores_sums
         self.source = source or open_features(settings, mask)
         needs_model = not self.source.is_global or settings.whiten or settings.quantise
         self.model = model or (Model.load(settings.model) if needs_model else Model({}, {}))
@@ -80,27 +85,37 @@ class Encoder:
 
     def _aggregate(self, image: np.ndarray, features: LocalFeatures) -> Description:
         if self.pipeline is None:
-            vectors = unit(features.descriptors)
-            if self.settings.whiten:
-                vectors = whiten(vectors, self.model.arrays, self.settings.whiten)
+            vectors = reduce(unit(features.descriptors), self.model.arrays, self.settings)
             return Description(vectors, features.landmarks, is_blank(to_grey(image)))
         landmarks = grid_landmarks(features, self.settings.roots[0], self.model.arrays["projection"])
         return self._finish(to_grey(image), self.pipeline.sums(features), landmarks)
 
     def _finish(self, grey: np.ndarray, sums: list[Sums], landmarks: Landmarks | None) -> Description:
         assert self.pipeline
-        return Description(self.pipeline.vectors(sums), landmarks, is_blank(grey) or not sums[0].counts.any())
+        vectors = self.pipeline.pack(sums) if self._stores_sums else self.pipeline.vectors(sums)
+        return Description(vectors, landmarks, is_blank(grey) or not sums[0].counts.any())
 
     def score(self, queries: np.ndarray, places: np.ndarray) -> np.ndarray:
         return self.pipeline.score(queries, places) if self.pipeline else queries @ places.T
+
+    def matched_region(self, query: np.ndarray, place: np.ndarray) -> tiles.Box | None:
+        """Where a query's vector lies in the image with the vectors `place`, if those have tiles."""
+        if len(place) != len(tiles.BOXES):
+            return None
+        return tiles.locate(np.where(place.any(axis=1), self.score(query[None], place)[0], np.nan))
+
+    def stored_bytes(self, vectors: np.ndarray) -> int:
+        """What the method itself needs to keep one image's vectors."""
+        if self.settings.quantise:
+            return len(vectors) * self.settings.quantise
+        return self.pipeline.aggregations[0].stored_bytes(vectors) if self.pipeline else vectors.nbytes
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two encoders only if their vectors can be compared."""
         digest = hashlib.sha256(self.model.fingerprint.encode())
-        own = self.settings.model_dump(mode="json", exclude={"model", "mask"})
-        flat = {name: value for name, value in own.items() if not isinstance(value, dict)}
-        digest.update(json.dumps([flat, self.source.kind, self.source.identity], sort_keys=True).encode())
+        made_by = training_record(self.settings, self.source), self.source.identity, self._stores_sums
+        digest.update(json.dumps(made_by, sort_keys=True).encode())
         if (mask := self.source.mask) is not None:
             digest.update(str(mask.shape).encode() + mask.tobytes())
         return digest.hexdigest()[:16]
@@ -108,7 +123,8 @@ class Encoder:
     def to_bytes(self) -> bytes:
         """Everything needed to make the same encoder on another machine."""
         mask = {} if self.source.mask is None else {"mask": cv2.imencode(".png", self.source.mask)[1]}
-        info = {"settings": self.settings.model_dump(mode="json"), "model": self.model.info}
+        settings = self.settings.model_dump(mode="json")
+        info = {"settings": settings, "model": self.model.info, "sums": self._stores_sums}
         return Model(self.model.arrays | mask, info).to_bytes()
 
     @classmethod
@@ -120,7 +136,9 @@ class Encoder:
             settings = EncoderSettings.model_validate(bundle.info["settings"])
         except ValidationError as error:
             raise VprError("the stored encoder has settings from a newer vpr; upgrade vpr") from error
-        return cls(settings, Model(arrays, bundle.info["model"]), mask)
+        return cls(
+            settings, Model(arrays, bundle.info["model"]), mask, stores_sums=bool(bundle.info.get("sums"))
+        )
 
 
 def open_features(settings: EncoderSettings, mask: np.ndarray | None = None) -> FeatureSource:

@@ -11,7 +11,7 @@ from vpr.features.local import FeatureSource
 
 _VOCABULARY = ("words", "local_dimensions", "local_row", "roots", "vocabularies")
 # Whitening and quantisation are fitted to finished vectors.
-_VECTOR = ("aggregation", "normalise", "power", "unit_residuals", "lcs", "sde", "sde_joint", "sde_epsilon")
+_VECTOR = ("aggregation", "normalise", "power", "rotate", "unit_residuals", "lcs", "sde")
 
 
 def training_record(settings: EncoderSettings, source: FeatureSource | None) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def check_fit(settings: EncoderSettings, model: Model, source: FeatureSource | N
     elif settings.whiten > trained["whiten"]:
         names += ["whiten"]
     if settings.whiten or settings.quantise:
-        names += _VECTOR
+        names += [*_VECTOR, *["sde_joint", "sde_epsilon"] * settings.sde]
     for name in names:
         if wanted[name] != trained.get(name):
             given, fitted = (json.dumps(values.get(name)) for values in (wanted, trained))

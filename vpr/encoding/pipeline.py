@@ -11,7 +11,7 @@ from vpr.encoding.aggregations.base import Aggregation, Arrays, Sums
 from vpr.encoding.embedding import embed
 from vpr.encoding.normalise import power_and_l2, residual_blocks, unit
 from vpr.encoding.tables import look_up
-from vpr.encoding.whitening import whiten
+from vpr.encoding.whitening import reduce
 from vpr.features.local import LocalFeatures
 
 
@@ -25,7 +25,7 @@ class Pipeline:
         self.settings, self._arrays = settings, arrays
         self._joint = has_keypoints if settings.sde_joint is None else settings.sde_joint
         self._members = tiles.MEMBERS if settings.tiles else tiles.WHOLE
-        self._power = float((0.5 if settings.sde else 1) if settings.power is None else settings.power)
+        self._power = 1.0 if settings.rotate else settings.signed_power
         kind = look_up("aggregation", settings.aggregation)
         self.aggregations: list[Aggregation] = []
         for suffix in map(array_suffix, range(len(settings.vocabulary_roots))):
@@ -36,7 +36,8 @@ class Pipeline:
             }
             self.aggregations.append(kind(settings, own))
         self.entropy_columns = settings.sde * (settings.words + (not self._joint))
-        each = math.prod(self.aggregations[0].shape) + self.entropy_columns
+        first = self.aggregations[0]
+        each = first.finish(np.zeros((1, math.prod(first.shape) + self.entropy_columns), np.float32)).size
         self.dimension = settings.whiten or len(self.aggregations) * each
         self.is_dot_product = kind.is_dot_product and (settings.normalise != "none" or settings.whiten > 0)
 
@@ -65,9 +66,23 @@ class Pipeline:
             vectors = unit(vectors)
         if not sums[0].counts.any():
             vectors[:] = vectors.shape[1] ** -0.5  # No direction is right, but callers rely on length 1.
-        if self.settings.whiten:
-            return whiten(vectors, self._arrays, self.settings.whiten) * vectors.any(axis=1, keepdims=True)
-        return vectors
+        return reduce(vectors, self._arrays, self.settings)
+
+    def pack(self, sums: Sequence[Sums]) -> np.ndarray:
+        """VLAD sums as one row, to be stored where a vector would be."""
+        parts = (part for each in sums for part in each.plain()[:3] if part is not None)
+        return np.concatenate(list(parts), axis=None)[None]
+
+    def unpack(self, row: np.ndarray) -> list[Sums]:
+        (tile_count, regions), (words, width) = self._members.shape, self.aggregations[0].shape
+        found = []
+        for own in np.split(row, len(self.aggregations)):
+            values, counts, entropies = np.split(
+                own, [regions * words * width, regions * words * (width + 1)]
+            )
+            spread = entropies.reshape(tile_count, -1) if self.settings.sde else None
+            found.append(Sums(values.reshape(regions, words, width), counts.reshape(regions, words), spread))
+        return found
 
     def _normalise(self, aggregation: Aggregation, sums: Sums) -> np.ndarray:
         settings = self.settings
@@ -88,7 +103,7 @@ class Pipeline:
                 vectors[:, : origins.size] *= np.sqrt(occupied / np.maximum(energies, 1e-24))[:, None]
             np.exp(np.float32(settings.sde_epsilon) * sums.entropies, out=vectors[:, origins.size :])
         power_and_l2(vectors, self._power)
-        return vectors
+        return aggregation.finish(vectors)
 
     def score(self, queries: np.ndarray, places: np.ndarray) -> np.ndarray:
         scores = self.aggregations[0].score(queries, places)

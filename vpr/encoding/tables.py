@@ -12,6 +12,12 @@ TABLES = {
     },
     "aggregation": {
         "vlad": "vpr.encoding.aggregations.vlad:Vlad",
+        "bow": "vpr.encoding.aggregations.bow:BagOfWords",
+        "fisher": "vpr.encoding.aggregations.fisher:Fisher",
+        "asmk": "vpr.encoding.aggregations.asmk:Asmk",
+        "asmk*": "vpr.encoding.aggregations.asmk:BinaryAsmk",
+        "triangulation": "vpr.encoding.aggregations.triangulation:Triangulation",
+        "democratic": "vpr.encoding.aggregations.triangulation:Democratic",
     },
 }
 

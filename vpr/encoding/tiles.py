@@ -1,9 +1,16 @@
 """MultiVLAD's 14 tiles, and where in an image a query matched."""
 
+from functools import cache
+
 import numpy as np
 
+from vpr.encoding.normalise import unit
+
+Box = tuple[float, ...]  # Left, top, right, bottom, from 0 to 1.
+_STEPS = 18  # Of the grid that a matched region's edges lie on.
+_SMALLEST = 3  # Steps in its shortest side; the tiles cannot resolve less.
 CUTS = (1 / 3, 1 / 2, 2 / 3)  # Part both sides into the 16 regions that every tile is a union of.
-# Left, top, right, bottom, from 0 to 1: the whole image, then 2x2, then 3x3, row by row.
+# The whole image, then 2x2, then 3x3, row by row.
 BOXES = np.array([np.array([x, y, x + 1, y + 1]) / n for n in (1, 2, 3) for y in range(n) for x in range(n)])
 
 
@@ -21,3 +28,29 @@ def _members() -> np.ndarray:
 
 MEMBERS = _members()  # Tiles x regions.
 WHOLE = np.ones((1, 1), np.bool_)  # The same without tiles.
+
+
+def locate(similarities: np.ndarray) -> Box | None:
+    """The rectangle whose overlaps with the tiles best explain a query's similarities to them.
+
+    A tile's similarity is regressed on |box & tile| / sqrt(|box| |tile|), for every box on a grid. A tile
+    without features is NaN. None if the similarities favour no place.
+    """
+    seen = np.isfinite(similarities)
+    if seen.sum() < 3:
+        return None
+    boxes, overlaps = _candidates()
+    overlaps = overlaps[:, seen]
+    fits = unit(overlaps - overlaps.mean(axis=1, keepdims=True)) @ (
+        similarities[seen] - similarities[seen].mean()
+    )
+    return tuple(boxes[fits.argmax()].tolist()) if fits.max() > 1e-6 else None
+
+
+@cache
+def _candidates() -> tuple[np.ndarray, np.ndarray]:
+    spans = [(a / _STEPS, b / _STEPS) for a in range(_STEPS) for b in range(a + _SMALLEST, _STEPS + 1)]
+    boxes = np.array([(left, top, right, bottom) for left, right in spans for top, bottom in spans])
+    shared = np.minimum(boxes[:, None, 2:], BOXES[:, 2:]) - np.maximum(boxes[:, None, :2], BOXES[:, :2])
+    areas, tile_areas = ((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (boxes, BOXES))
+    return boxes, np.maximum(shared, 0).prod(axis=2) / np.sqrt(np.outer(areas, tile_areas))

@@ -1,12 +1,13 @@
 """Fitting a model to a stream of images, in bounded memory."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
 
 from vpr.config.encoder import EncoderSettings
+from vpr.encoding.adaptation import Adaptation
 from vpr.encoding.aggregations.base import Arrays
 from vpr.encoding.dense_source import DenseSift, can_fuse
 from vpr.encoding.embedding import embed, fit_embedding, rooted
@@ -14,15 +15,17 @@ from vpr.encoding.encoder import Encoder, open_features
 from vpr.encoding.model import Model
 from vpr.encoding.model_fit import training_record
 from vpr.encoding.pipeline import array_suffix
+from vpr.encoding.quantise import fit_codebook
 from vpr.encoding.tables import look_up
-from vpr.encoding.whitening import fit_whitening
+from vpr.encoding.whitening import fit_whitening, reduce
 from vpr.errors import VprError
 from vpr.features.image import is_blank, to_grey
 from vpr.features.local import FeatureSource, LocalFeatures
 
 MAX_VOCABULARY_IMAGES = 600
 MAX_WHITENING_VECTORS = 10_000
-DESCRIPTORS = 200_000
+_WHITENING_BYTES = 1 << 30
+_DESCRIPTORS = 200_000
 Images = Callable[[], Iterable[np.ndarray]]  # Starts a pass over the images.
 T = TypeVar("T")
 
@@ -33,6 +36,7 @@ def train(
     source = source or open_features(settings)
     if source.is_global and not (settings.whiten or settings.quantise):
         raise VprError(f"encoder.features {settings.features} needs no model; only encoder.whiten is trained")
+    look_up("aggregation", settings.aggregation)  # Refuse a misspelt name before reading any image.
     random = np.random.default_rng(seed)
     model = Model({}, {"seed": seed, "settings": training_record(settings, source)})
     if not source.is_global:
@@ -42,19 +46,31 @@ def train(
     return fit_reduction(model, images, source, random)
 
 
+def adapt(images: Images, settings: EncoderSettings, seed: int, source: FeatureSource) -> Model:
+    """The model of `settings`, with its centres adapted to these images and any whitening fitted anew."""
+    adaptation = Adaptation(Encoder(unreduced(settings), source=source))
+    adapted = adaptation.adapted(map(adaptation.summer.describe, images())).model
+    arrays = {name: a for name, a in adapted.arrays.items() if not name.startswith(("whitening", "codebook"))}
+    info = adapted.info | {"adapted": True, "settings": training_record(settings, source)}
+    return fit_reduction(Model(arrays, info), images, source, np.random.default_rng(seed))
+
+
 def _fit_source(
     source: FeatureSource, sample: list[np.ndarray], random: np.random.Generator, seed: int
 ) -> Arrays:
     settings = source.settings
-    count = max(DESCRIPTORS, 20 * settings.words)
+    count = descriptors_wanted(settings)
     drawn = gather(source.sample(sample, count, random), settings)
     if isinstance(source, DenseSift) and can_fuse(settings) and settings.local_dimensions < source.dimension:
         projection = fit_embedding(drawn.descriptors, settings)
         points = gather(source.sample(sample, count, random, projection), settings).descriptors
-        return look_up("aggregation", settings.aggregation).fit(points, settings, seed) | {
-            "projection": projection
-        }
+        aggregation = look_up("aggregation", settings.aggregation)
+        return aggregation.fit(points, settings, seed) | {"projection": projection}
     return fit_vocabularies(drawn, settings, seed)
+
+
+def descriptors_wanted(settings: EncoderSettings) -> int:
+    return max(_DESCRIPTORS, 30 * settings.words)
 
 
 def gather(features: Iterable[LocalFeatures], settings: EncoderSettings) -> LocalFeatures:
@@ -80,17 +96,37 @@ def fit_vocabularies(features: LocalFeatures, settings: EncoderSettings, seed: i
 
 
 def fit_reduction(model: Model, images: Images, source: FeatureSource, random: np.random.Generator) -> Model:
-    """Add the whitening that the source's settings ask for, which takes another pass."""
-    settings = source.settings
-    if not settings.whiten:
+    """Add any whitening and quantisation that the source's settings ask for, in another pass."""
+    encoder = Encoder(unreduced(source.settings), model, source=source)
+    return with_reduction(model, _vectors(encoder, images), source.settings, random)
+
+
+def unreduced(settings: EncoderSettings) -> EncoderSettings:
+    """The settings of the vectors that whitening and quantisation are fitted to."""
+    later_power = {"power": 1.0} if settings.rotate else {}
+    return settings.model_copy(update={"whiten": 0, "rotate": False, "quantise": 0} | later_power)
+
+
+def with_reduction(
+    model: Model, rows: Iterator[np.ndarray], settings: EncoderSettings, random: np.random.Generator
+) -> Model:
+    if not (settings.whiten or settings.quantise):
         return model
-    encoder = Encoder(settings.model_copy(update={"whiten": 0, "quantise": 0}), model, source=source)
-    vectors = np.array(_reservoir(_vectors(encoder, images()), MAX_WHITENING_VECTORS, random))
-    return Model(model.arrays | fit_whitening(vectors, settings.whiten), model.info)
+    if (first := next(rows, None)) is None:
+        raise VprError("every image is blank; give images with something to see")
+    size = min(MAX_WHITENING_VECTORS, max(_WHITENING_BYTES // first.nbytes, 2 * settings.whiten, 256))
+    vectors, arrays = np.array(_reservoir(chain([first], rows), size, random)), dict(model.arrays)
+    if settings.whiten:
+        arrays |= fit_whitening(vectors, settings.whiten)
+        vectors += arrays["whitening_mean"]
+    if settings.quantise:
+        vectors = reduce(vectors, arrays, settings)
+        arrays["codebook"] = fit_codebook(vectors, settings.quantise, int(random.integers(1 << 30)))
+    return Model(arrays, model.info)
 
 
-def _vectors(encoder: Encoder, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    remaining = iter(images)
+def _vectors(encoder: Encoder, images: Images) -> Iterator[np.ndarray]:
+    remaining = iter(images())
     while batch := list(islice(remaining, encoder.source.batch)):
         for described in encoder.describe_batch(batch):
             yield from (row.copy() for row in described.vectors if row.any() and not described.blank)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from vpr.encoding.normalise import unit
+from vpr.config.encoder import EncoderSettings
+from vpr.encoding.normalise import signed_power, unit
 from vpr.errors import VprError
 
 
@@ -10,7 +11,7 @@ def fit_whitening(vectors: np.ndarray, dimensions: int) -> dict[str, np.ndarray]
     """The model's arrays. `vectors` is centred in place."""
     if dimensions >= min(len(vectors), vectors.shape[1] + 1):
         raise VprError(
-            f"{len(vectors)} usable images of {vectors.shape[1]} dimensions cannot be whitened to {dimensions}; "
+            f"{len(vectors)} vectors of {vectors.shape[1]} dimensions cannot be whitened to {dimensions}; "
             "give more images or lower encoder.whiten"
         )
     mean = vectors.mean(axis=0)
@@ -24,5 +25,12 @@ def fit_whitening(vectors: np.ndarray, dimensions: int) -> dict[str, np.ndarray]
     return {"whitening_mean": mean, "whitening": scaled.astype(np.float32)}
 
 
-def whiten(vectors: np.ndarray, arrays: dict[str, np.ndarray], dimensions: int) -> np.ndarray:
-    return unit((vectors - arrays["whitening_mean"]) @ arrays["whitening"][:dimensions].T)
+def reduce(vectors: np.ndarray, arrays: dict[str, np.ndarray], settings: EncoderSettings) -> np.ndarray:
+    """Whiten or rotate, if the settings say so. A zero row stays zero."""
+    if not settings.whiten:
+        return vectors
+    axes = arrays["whitening"][: settings.whiten]
+    reduced = (vectors - arrays["whitening_mean"]) @ axes.T * vectors.any(axis=1, keepdims=True)
+    if settings.rotate:
+        reduced = signed_power(reduced / np.sqrt(np.einsum("ij,ij->i", axes, axes)), settings.signed_power)
+    return unit(reduced)

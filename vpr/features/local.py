@@ -21,6 +21,11 @@ class LocalFeatures:
     grid: np.ndarray | None = None  # Rows x columns of feature numbers, -1 for none: these become landmarks.
     landmarks: Landmarks | None = None  # For a source that makes its own.
 
+    def drawn(self, count: int, random: np.random.Generator) -> "LocalFeatures":
+        """The descriptors and positions of at most `count`, to train on."""
+        chosen = random.permutation(len(self.descriptors))[:count]
+        return LocalFeatures(self.descriptors[chosen], self.positions[chosen])
+
 
 class FeatureSource(ABC):
     """Is shared among threads. `mask` is 255 where the camera sees the world, in any size."""
@@ -62,5 +67,4 @@ class FeatureSource(ABC):
         """Descriptors and positions to train on: at most `count` from all these working images."""
         for start in range(0, len(images), self.batch):
             for found in self.extract(images[start : start + self.batch]):
-                chosen = random.permutation(len(found.descriptors))[: count // len(images)]
-                yield LocalFeatures(found.descriptors[chosen], found.positions[chosen])
+                yield found.drawn(count // len(images), random)

@@ -63,6 +63,13 @@ class Aggregation(ABC):
         """The sums to normalise, and the origins, if any, to take from each block once for each count."""
         return sums, None
 
+    def finish(self, vectors: np.ndarray) -> np.ndarray:
+        """A last change to the normalised rows, for an aggregation with a score of its own."""
+        return vectors
+
+    def stored_bytes(self, vectors: np.ndarray) -> int:
+        return vectors.nbytes
+
     def score(self, queries: np.ndarray, places: np.ndarray) -> np.ndarray:
         return queries @ places.T
 
