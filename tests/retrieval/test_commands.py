@@ -139,6 +139,13 @@ def test_bad_data_sets_give_one_line(cli, data, score, tmp_path):
         score(tmp_path / "plain", "--queries", tmp_path / "plain", "--radius", 5)
 
 
+def test_a_users_file_is_not_overwritten(score, tmp_path):
+    touch(tmp_path / "out", ["metrics.json"])
+    with pytest.raises(VprError, match="not written by vpr"):
+        score(textured_set(tmp_path / "set", 2))
+    assert not (tmp_path / "cache").exists()  # Refused before any work.
+
+
 def test_compare(data, encoder, score, tmp_path, capsys):
     day, night = (
         linked(tmp_path / name, sorted((data / "gardens_point" / name).glob("*.jpg"))[::10])

@@ -33,7 +33,7 @@ def compare(
     from vpr.evaluation.retrieval import evaluate, require_images
     from vpr.evaluation.split import Request
     from vpr.report import retrieval_comparison as report
-    from vpr.report.output import prepare_output, write_config
+    from vpr.report.output import check_output, prepare_output, write_config
     from vpr.report.retrieval import aligned
 
     flags = evaluation_flags(radius, tolerance, scheduler)
@@ -46,6 +46,7 @@ def compare(
                 raise VprError(
                     f"{method} and {methods[0]} differ in evaluation.{key}; give it once, with --set"
                 )
+    check_output(out, report.FILES, [file for _, file, _ in parsed.values()])
     split = read_split(Request(dataset, first.evaluation, queries, images))
     require_images(split)
     folder = prepare_output(out, "compare", ())
@@ -55,7 +56,7 @@ def compare(
         evaluation = evaluate(split, settings.evaluation, encoder, folder, track)
         entries.append(Entry(method, settings, evaluation, encode_milliseconds(encoder, split)))
 
-    prepare_output(folder, "compare", report.FILES, [file for _, file, _ in parsed.values()])
+    prepare_output(folder, "compare", report.FILES)
     report.write_comparison(folder, entries, f"Methods compared on {dataset.absolute().name}")
     write_config(folder, first)
     print(report.caption(entries), aligned(report.table(entries), 1), sep="\n")

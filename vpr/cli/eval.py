@@ -58,16 +58,17 @@ def evaluate(
     from vpr.evaluation.formats import read_split
     from vpr.evaluation.split import Request
     from vpr.report import retrieval as report
-    from vpr.report.output import prepare_output
+    from vpr.report.output import check_output, prepare_output
     from vpr.report.retrieval_page import write_page
 
     settings = resolve_settings(preset, config, assignments, evaluation_flags(radius, tolerance, scheduler))
+    check_output(out, report.FILES, [config])
     split = read_split(Request(dataset, settings.evaluation, queries, images))
     source = descriptors or vpr.Encoder(settings.encoder)
     folder = prepare_output(out, "eval", ())
     evaluation = retrieval.evaluate(split, settings.evaluation, source, folder, track)
 
-    prepare_output(folder, "eval", report.FILES, [config])  # Only now, so that a failure loses no results.
+    prepare_output(folder, "eval", report.FILES)  # Only now, so that a failure loses no results.
     origin: dict[str, object]
     if isinstance(source, tuple):
         origin, method = {"descriptors": source}, f"Descriptors from {source[0].name} and {source[1].name}"
