@@ -1,7 +1,9 @@
 """Relative poses against exact truth in a ray-cast room, and against motion capture on real images."""
 
+import csv
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -12,7 +14,9 @@ from scipy.spatial.transform import Rotation
 
 from vpr import Camera, Frame, VprError
 from vpr.config.metric import MetricSettings
+from vpr.config.source import SourceSettings
 from vpr.loops.metric import MetricEstimator
+from vpr.sources.opening import open_source
 
 WIDTH, HEIGHT = 480, 360
 MATRIX = np.array([[330, 0, 243.0], [0, 332, 176], [0, 0, 1]])
@@ -211,3 +215,43 @@ def test_unusable_input():
         assert estimator.estimate(replace(query, image=query.image[:side, :side]), packed) is None
     with pytest.raises(VprError, match="calibrate the camera"):
         estimator.pack(replace(query, camera=Camera(np.zeros((3, 3)))))
+
+
+def motion_capture(folder, frames):
+    """The camera's true pose at each frame."""
+    table = np.loadtxt(folder / "groundtruth.txt")
+    rows = (table[np.abs(table[:, 0] - one.stamp).argmin()] for one in frames)
+    bodies = (pose(row[1:4], Rotation.from_quat(row[4:]).as_rotvec(degrees=True)) for row in rows)
+    return [body @ frames[0].camera.body_from_camera for body in bodies]
+
+
+@pytest.fixture(scope="module")
+def euroc(data):
+    with open_source(data / "euroc_v1_01_sparse", SourceSettings()) as source:
+        frames = list(source)
+    return frames, motion_capture(data / "euroc_v1_01_sparse", frames)
+
+
+def check_euroc(found, truth):
+    errors = np.array([metres_and_degrees(one, np.linalg.inv(truth[j]) @ truth[i]) for i, j, one in found])
+    assert len(errors) >= 15
+    assert (np.median(errors, axis=0) < (0.05, 1)).all() and (errors.max(axis=0) < (0.3, 5)).all()
+
+
+def test_real_stereo_pairs_chosen_blindly_are_accurate_or_refused(euroc):
+    frames, truth = euroc
+    pairs = [(i, j) for i in range(30, 100, 3) for j in range(i % 5, i - 10, 5)]
+    estimator = MetricEstimator(MetricSettings())
+    results = ((i, j, estimator.estimate(frames[i], estimator.pack(frames[j]))) for i, j in pairs)
+    check_euroc([result for result in results if result[2]], truth)
+
+
+def test_the_metric_loops_of_a_real_flight(euroc, data, cli, tmp_path):
+    cli("run", data / "euroc_v1_01_sparse", "--out", tmp_path)
+    found = []
+    for row in csv.DictReader((tmp_path / "loops.csv").read_text().splitlines()):
+        if row["x"]:
+            turn = Rotation.from_quat([float(row[key]) for key in ("qx", "qy", "qz", "qw")])
+            relative = pose([float(row[key]) for key in "xyz"], turn.as_rotvec(degrees=True))
+            found.append((int(row["query_id"]), int(row["match_id"]), SimpleNamespace(pose=relative)))
+    check_euroc(found, euroc[1])

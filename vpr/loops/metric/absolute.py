@@ -9,6 +9,7 @@ import numpy as np
 from vpr.loops.metric.views import View
 
 _INLIER = 9.21  # Chi-squared with two degrees of freedom, at 99%.
+_DISTRUSTED = 3
 _SHARED_DEPTH_ERROR = 0.5  # What a slightly wrong calibration adds to all points alike, in sigmas of one.
 
 
@@ -47,8 +48,10 @@ def ransac_settings(threshold: float) -> cv2.UsacParams:
 def consensus_pose(seen: Sightings, least: int) -> np.ndarray | None:
     """PnP in RANSAC; None with fewer than `least` inliers."""
     points, pixels, _, view = seen
+    ransac = ransac_settings(4)
+    ransac.loMethod, ransac.final_polisher = cv2.LOCAL_OPTIM_NULL, cv2.NONE_POLISHER  # `refine` follows.
     found, _, turn, shift, inliers = cv2.solvePnPRansac(
-        points.rays / points.inverse_depths[:, None], pixels, view.matrix, None, params=ransac_settings(4)
+        points.rays / points.inverse_depths[:, None], pixels, view.matrix, None, params=ransac
     )
     if not found or inliers is None or len(inliers) < least or not np.isfinite([turn, shift]).all():
         return None
@@ -104,4 +107,13 @@ def refine(pose: np.ndarray, seen: Sightings) -> tuple[np.ndarray, np.ndarray, n
         pose = moved(pose, step)
         if step @ information[:6, :6] @ step < 0.2:
             break
-    return pose, np.linalg.inv(information)[:6, :6], agreeing(residuals)
+    covariance = sturdy_covariance(information, weighted.reshape(-1, 2, 7), jacobian)
+    return pose, covariance[:6, :6], agreeing(residuals)
+
+
+def sturdy_covariance(information: np.ndarray, weighted: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
+    """Without the most influential points: beside a distant wall, one chance match can seem to fix a pose."""
+    leverage = (weighted @ np.linalg.inv(information) * jacobian).sum(axis=(1, 2))
+    strongest = np.argsort(leverage)[-_DISTRUSTED:]
+    share = np.einsum("nri,nrj->ij", weighted[strongest], jacobian[strongest])
+    return np.linalg.inv(information - share)

@@ -77,9 +77,9 @@ class MetricEstimator:
                 query.points[ours], place.keypoints.pixels[theirs], sigmas, place.view
             )
             if (pose := absolute.consensus_pose(matched, least // 2)) is not None:
-                pose, _, inliers = absolute.refine(pose, matched)
+                pose, covariance, inliers = absolute.refine(pose, matched)
                 if inliers.sum() >= least:
-                    return pose, matched
+                    return (pose, matched) if self._is_sure(covariance) else None
         return None
 
     def _verified(
@@ -90,6 +90,8 @@ class MetricEstimator:
         predicted, slopes = absolute.project(pose, query.points, view)
         margin, size = 10, np.array(view.image.shape[::-1])
         visible = np.flatnonzero(((predicted > margin) & (predicted < size - margin)).all(axis=1))[:_PATCHES]
+        if len(visible) < settings.min_inliers:
+            return None
         warps = slopes[visible] @ pose[:3, :2] / query.view.focal
         pixels, scales, found = align(query.keypoints, visible, place.keypoints, predicted[visible], warps)
         aligned = absolute.Sightings(
@@ -104,20 +106,24 @@ class MetricEstimator:
             set(pixels * _TILES // size @ [1, _TILES])
             for pixels in (predicted[visible], matched.pixels[inliers])
         )
-        agreement = max(
-            confirmed.sum() / max(len(visible), 1), len(expected & supported) / max(len(expected), 1)
-        )
+        agreement = (confirmed.sum() / len(visible) + len(expected & supported) / len(expected)) / 2
         if (
             inliers.sum() < settings.min_inliers
             or agreement < settings.min_agreement
-            or largest_sigma(covariance[:3, :3]) > settings.max_position_sigma
-            or largest_sigma(covariance[3:, 3:]) > math.radians(settings.max_rotation_sigma)
+            or not self._is_sure(covariance)
         ):
             return None
         axes = np.kron(np.eye(2), query.view.rotation)
         information = np.linalg.inv(axes @ covariance @ axes.T + np.diag(_CALIBRATION_SIGMAS**2))
         pose[:3, :3] = pose[:3, :3] @ query.view.rotation.T
         return Constraint(pose, True, int(inliers.sum()), (information + information.T) / 2)
+
+    def _is_sure(self, covariance: np.ndarray) -> bool:
+        metres, radians = largest_sigma(covariance[:3, :3]), largest_sigma(covariance[3:, 3:])
+        return (
+            metres <= self.settings.max_position_sigma
+            and math.degrees(radians) <= self.settings.max_rotation_sigma
+        )
 
     def _without_scale(self, query: Sight, place: Sight) -> Constraint | None:
         settings = self.settings

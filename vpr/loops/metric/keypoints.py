@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 from numba import njit
 
+from vpr.features.products import ROW_BLOCK, multiply, pack_columns
+
 LEVELS = 6
 STEP = math.sqrt(2)  # The reduction from one level to the next.
 COUNT = 900
@@ -15,9 +17,9 @@ _FIRST_LEVEL = 1  # The full resolution serves to align patches, and finds littl
 _CELL = 10
 _MARGIN = 9
 _FAINTEST = 0.6  # A weaker Hessian, in grey levels, is sensor noise.
-_SIDE = 16  # Samples across a descriptor ...
-_SPACING = 1.5  # ... and pixels between them.
+_SIDE = 16  # Samples across a descriptor, which is taken one level above its keypoint.
 _ROW = _SIDE + 2
+_LENGTH = 255  # Of a descriptor, none of whose 128 parts may exceed 127.
 _RATIO = 0.92
 
 # How much each of a row's samples counts in each of four cells.
@@ -43,7 +45,7 @@ class Keypoints:
     levels: np.ndarray
 
     def describe(self, oriented: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Unit descriptors, and the angles that they were taken at."""
+        """Descriptors in bytes, and the angles that they were taken at."""
         count = COUNT // 2 if oriented else COUNT  # The second attempt must be brief.
         return _describe(self.pyramid, self.pixels[:count], self.levels[:count], oriented)
 
@@ -52,11 +54,12 @@ def find_keypoints(image: np.ndarray) -> Keypoints:
     pyramid, found = [image.astype(np.float32)], []
     smooth = cv2.GaussianBlur(pyramid[0], (3, 3), 0)
     for level in range(1, LEVELS):
-        pyramid.append(cv2.resize(smooth, None, fx=1 / STEP, fy=1 / STEP, interpolation=cv2.INTER_LINEAR))
+        pyramid.append(_shrunk(smooth))
         smooth = cv2.GaussianBlur(pyramid[-1], (3, 3), 0)
         peaks = _peaks(cv2.GaussianBlur(smooth, (5, 5), 0))
         peaks[:, :2] = (peaks[:, :2] + 0.5) * STEP**level - 0.5
         found.append(np.column_stack([peaks, np.full(len(peaks), level)]))
+    pyramid.append(_shrunk(smooth))
     table = np.concatenate(found)
     # Strength against that of the neighbourhood, so that a bright window does not take every keypoint.
     tile = (table[:, :2] * 4 // image.shape[::-1] @ [1, 4]).astype(int)
@@ -65,9 +68,19 @@ def find_keypoints(image: np.ndarray) -> Keypoints:
     return Keypoints(tuple(pyramid), table[:, :2].copy(), table[:, 3].astype(np.int64))
 
 
+def _shrunk(image: np.ndarray) -> np.ndarray:
+    return cv2.resize(image, None, fx=1 / STEP, fy=1 / STEP, interpolation=cv2.INTER_LINEAR)
+
+
 def match(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Indices of descriptors that are each other's distinctly nearest, most distinct first."""
-    nearest, ratios = _nearest(first @ second.T)
+    if not (len(first) and len(second)):
+        return np.zeros(0, int), np.zeros(0, int)
+    rows = np.pad(first, ((0, -len(first) % ROW_BLOCK), (0, 0))).view(np.int32)
+    columns = pack_columns(second, np.zeros(len(second)))
+    products = np.empty((len(rows), len(columns.bias)), np.int32)
+    multiply(rows, columns, products.reshape(-1))
+    nearest, ratios = _nearest(products[: len(first)])
     order = np.argsort(ratios, kind="stable")[: np.count_nonzero(ratios < _RATIO)]
     return order, nearest[order]
 
@@ -91,6 +104,23 @@ def sample(
         upper += across * (flat[at + one] - upper)
         lower += across * (flat[at + width + one] - lower)
         out[k] = upper + (v - single(row)) * (lower - upper)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def crop(image: np.ndarray, x: float, y: float, grid: np.ndarray, out: np.ndarray) -> None:
+    """`sample` of an upright square, whose pixels all have the same weights."""
+    side, left, top = len(out), x + grid[0, 0], y + grid[1, 0]
+    if not (0 <= left < image.shape[1] - side - 1 and 0 <= top < image.shape[0] - side - 1):
+        sample(image, x, y, (1.0, 0.0, 0.0, 1.0), grid, out.reshape(-1))
+        return
+    across, down, one = np.float32(left % 1), np.float32(top % 1), np.uint64(1)
+    for row in range(np.uint64(side)):
+        line = np.uint64(top) + row
+        for column in range(np.uint64(side)):
+            at = np.uint64(left) + column
+            upper = image[line, at] + across * (image[line, at + one] - image[line, at])
+            lower = image[line + one, at] + across * (image[line + one, at + one] - image[line + one, at])
+            out[row, column] = upper + down * (lower - upper)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -133,17 +163,19 @@ def vertex(before: float, peak: float, after: float) -> float:
 def _describe(
     pyramid: tuple[np.ndarray, ...], pixels: np.ndarray, levels: np.ndarray, oriented: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    descriptors, angles = np.zeros((len(pixels), 8, 4, 4), np.float32), np.zeros(len(pixels))
-    patch, rows = np.empty((_ROW, _ROW), np.float32), np.empty(_SIDE, np.float32)
+    descriptors, angles = np.zeros((len(pixels), 4, 32), np.float32), np.zeros(len(pixels))
+    patch, rows = np.empty((_ROW, _ROW), np.float32), np.empty((_SIDE, 32), np.float32)
     planes = np.empty((8, _SIDE * _ROW), np.float32)
+    samples = patch.reshape(-1)
     for index in range(len(pixels)):
-        image, scale = pyramid[levels[index]], STEP ** levels[index]
-        x, y = (pixels[index, 0] + 0.5) / scale - 0.5, (pixels[index, 1] + 0.5) / scale - 0.5
+        level = levels[index]
+        x, y = (pixels[index, 0] + 0.5) / STEP**level, (pixels[index, 1] + 0.5) / STEP**level
         if oriented:
-            angles[index] = _orientation(image, round(x), round(y))
-        cos, sin = _SPACING * math.cos(angles[index]), _SPACING * math.sin(angles[index])
-        sample(image, x, y, (cos, -sin, sin, cos), _GRID, patch.reshape(-1))
-        samples = patch.reshape(-1)
+            angles[index] = _orientation(pyramid[level], int(x), int(y))
+            cos, sin = math.cos(angles[index]), math.sin(angles[index])
+            sample(pyramid[level + 1], x / STEP - 0.5, y / STEP - 0.5, (cos, -sin, sin, cos), _GRID, samples)
+        else:
+            crop(pyramid[level + 1], x / STEP - 0.5, y / STEP - 0.5, _GRID, patch)
         for k in range(_SIDE * _ROW - 2):
             gx, gy = samples[k + _ROW + 2] - samples[k + _ROW], samples[k + 2 * _ROW + 1] - samples[k + 1]
             floor = np.float32(0.7) * np.sqrt(gx * gx + gy * gy)
@@ -156,18 +188,19 @@ def _describe(
                     total = np.float32(0)
                     for row in range(_SIDE):
                         total += _POOLING[cell, row] * planes[turn, row * _ROW + column]
-                    rows[column] = total
-                for across in range(4):
-                    total = np.float32(0)
-                    for column in range(_SIDE):
-                        total += _POOLING[across, column] * rows[column]
-                    descriptors[index, turn, cell, across] = total
-    flat = descriptors.reshape(len(pixels), 128)
-    for descriptor in flat:
-        weight = np.float32(1 / (descriptor.sum() + 1e-9))
+                    rows[column, 4 * turn + cell] = total
+        for across in range(4):
+            for k in range(32):
+                total = np.float32(0)
+                for column in range(_SIDE):
+                    total += _POOLING[across, column] * rows[column, k]
+                descriptors[index, across, k] = total
+    flat, quantised = descriptors.reshape(len(pixels), 128), np.empty((len(pixels), 128), np.int8)
+    for index, descriptor in enumerate(flat):
+        weight = np.float32(_LENGTH**2 / (descriptor.sum() + 1e-9))
         for k in range(128):
-            descriptor[k] = np.sqrt(descriptor[k] * weight)
-    return flat, angles
+            quantised[index, k] = min(np.int32(np.sqrt(descriptor[k] * weight) + np.float32(0.5)), 127)
+    return quantised, angles
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -182,20 +215,20 @@ def _orientation(image: np.ndarray, x: int, y: int) -> float:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _nearest(cosines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _nearest(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's best column, and its distance over the runner-up's; 1 unless the choice is mutual."""
-    column_best = np.zeros(cosines.shape[1], np.float32)
-    for row in cosines:
+    column_best = np.zeros(products.shape[1], np.int32)
+    for row in products:
         for column in range(len(row)):
             column_best[column] = max(column_best[column], row[column])
-    nearest, ratios = np.zeros(len(cosines), np.int64), np.ones(len(cosines))
-    for index, row in enumerate(cosines):
-        best = second = np.float32(0)
+    nearest, ratios = np.zeros(len(products), np.int64), np.ones(len(products))
+    for index, row in enumerate(products):
+        best = second = 0
         for column in range(len(row)):
             if row[column] > second:
                 second = min(best, row[column])
                 if row[column] > best:
                     best, nearest[index] = row[column], column
         if best > 0 and best >= column_best[nearest[index]]:
-            ratios[index] = math.sqrt(abs(1.00001 - best) / abs(1.00001 - second))
+            ratios[index] = math.sqrt(max(_LENGTH**2 - best, 1) / max(_LENGTH**2 - second, 1))
     return nearest, ratios

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import njit
 
-from vpr.loops.metric.keypoints import LEVELS, STEP, Keypoints, sample, square_grid, vertex
+from vpr.loops.metric.keypoints import LEVELS, STEP, Keypoints, crop, sample, square_grid, vertex
 
 _RADIUS = 5
 _SIDE = 2 * _RADIUS + 1
@@ -66,9 +66,7 @@ def _templates(
     padded = np.empty((_SIDE + 2, _SIDE + 2), np.float32)
     for index in range(len(pixels)):
         image, template, slope = pyramid[levels[index]], templates[index], slopes[index]
-        sample(
-            image, pixels[index, 0], pixels[index, 1], (1.0, 0.0, 0.0, 1.0), _PADDED_GRID, padded.reshape(-1)
-        )
+        crop(image, pixels[index, 0], pixels[index, 1], _PADDED_GRID, padded)
         for row in range(_SIDE):
             for column in range(_SIDE):
                 k = row * _SIDE + column

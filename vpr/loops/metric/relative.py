@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from vpr.geometry import rotation_angle
-from vpr.loops.metric.absolute import agreeing, ransac_settings
+from vpr.loops.metric.absolute import agreeing, ransac_settings, sturdy_covariance
 
 _INLIER = 2.5  # Sigmas from the epipolar line.
 _AS_GOOD = 0.9  # A model with this share of the best one's inliers cannot be ruled out.
@@ -113,6 +113,6 @@ def _refine(
     parallax = (np.cross(first @ rotation.T, second) * normals).sum(axis=1)
     parallax /= sigmas * (np.linalg.norm(normals, axis=1) + 1e-9)
     ahead, behind = (np.sum((np.abs(distances) < _INLIER) & (sign * parallax > -_INLIER)) for sign in (1, -1))
-    covariance = np.linalg.inv(information)
+    covariance = sturdy_covariance(information, weighted[:, None], jacobian[:, None])
     spreads = largest_sigma(covariance[:3, :3]), largest_sigma(covariance[3:, 3:])
     return Motion(rotation, direction if ahead >= behind else -direction, int(max(ahead, behind)), *spreads)
