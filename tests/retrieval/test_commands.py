@@ -98,6 +98,16 @@ def test_encoded_descriptors_score_as_the_images_do(score, tmp_path):
     assert score(dataset, "--descriptors", database, queries).predictions == plain.predictions
 
 
+@pytest.mark.parametrize("options", [("--preset", "multivlad"), ("--set", "evaluation.adapt=true")])
+def test_tiles_and_adaptation_find_the_places_and_change_the_scores(score, tmp_path, options):
+    dataset = textured_set(tmp_path / "set", 6)
+    plain, changed = score(dataset), score(dataset, *options)
+    assert changed.metrics["recall"]["1"] == 1
+    assert [row["similarity"] for row in changed.predictions] != [
+        row["similarity"] for row in plain.predictions
+    ]
+
+
 def test_encode_reads_a_recording(data, encoder, tmp_path):
     command("encode", data / "bags/fiducials/aruco_images.bag", "--out", tmp_path / "out")
     assert np.load(tmp_path / "out/descriptors.npy").shape == (1, encoder.dimension)

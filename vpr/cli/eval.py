@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
+from vpr.errors import VprError
 
 Dataset = Annotated[
     Path, typer.Argument(metavar="DATASET", help="A folder with database/ and queries/, or a split file.")
@@ -62,6 +63,8 @@ def evaluate(
     from vpr.report.retrieval_page import write_page
 
     settings = resolve_settings(preset, config, assignments, evaluation_flags(radius, tolerance, scheduler))
+    if descriptors and settings.evaluation.adapt:
+        raise VprError("evaluation.adapt needs the images; leave it or --descriptors out")
     check_output(out, report.FILES, [config])
     split = read_split(Request(dataset, settings.evaluation, queries, images))
     source = descriptors or vpr.Encoder(settings.encoder)

@@ -25,6 +25,7 @@ class EvaluationSettings(Section):
         default=[1, 5, 10, 20], min_length=1, description="The values of N in Recall@N."
     )
     centre: bool = Field(default=True, description="Subtract the database's mean vector before searching.")
+    adapt: bool = Field(default=False, description="Adapt VLAD's centres to the database's own descriptors.")
     rerank: int = Field(
         default=100,
         ge=0,

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from vpr.config.evaluation import EvaluationSettings
 from vpr.errors import VprError
+from vpr.evaluation.adjustments import NewFile, describe_adapted, quantised, vector_bytes
 from vpr.evaluation.descriptor_files import read_descriptors
 from vpr.evaluation.metrics import Score, score
 from vpr.evaluation.pool import Pool
@@ -60,18 +61,12 @@ def evaluate(
             if isinstance(source, tuple):
                 database, queries = _read_files(split, *source)
             else:
-                encoder, describer = source, Describer(source, pool)
+                encoder = source
 
-                def describe(photos: Sequence[Photo], label: str) -> Descriptors:
-                    vectors, local = [
-                        stack.enter_context(tempfile.TemporaryFile(dir=scratch)) for _ in range(2)
-                    ]
-                    outcomes = progress(describer.photos(photos), label, len(photos))
-                    return spool(outcomes, vectors, LandmarkFile(local, thinned=label == "database"))
+                def new_file() -> IO[bytes]:
+                    return stack.enter_context(tempfile.TemporaryFile(dir=scratch))
 
-                require_images(split)
-                database, queries = describe(split.database, "database"), describe(split.queries, "queries")
-                cached = describer.cached
+                database, queries, cached = _describe(split, settings, encoder, pool, new_file, progress)
 
         with _timed(seconds, "search"):
             centred = settings.centre and encoder is not None and encoder.is_dot_product
@@ -84,6 +79,7 @@ def evaluate(
             with _timed(seconds, "rerank"):
                 reranked = rerank_all(first, database, queries, rerank, pool)
                 rankings = list(progress(reranked, "re-rank", len(queries)))
+        place_bytes = vector_bytes(encoder, database)
         matrix = similarity(similarity.prepare(_sample(queries)[:, 0]), _sample(database))
 
     def scores(ranked: list[Ranking]) -> list[Score]:
@@ -103,7 +99,7 @@ def evaluate(
         {name: len(part.blank) for name, part in parts.items()},
         cached,
         database.dimension,
-        4 * database.rows * database.dimension + landmark_bytes,
+        place_bytes + landmark_bytes,
         seconds,
     )
 
@@ -116,6 +112,34 @@ def require_images(split: Split) -> None:
                 f"the split's images, such as {photos[0].path}, are not found;"
                 f" give their folder with {flag}, or use --descriptors"
             )
+
+
+def _describe(
+    split: Split,
+    settings: EvaluationSettings,
+    encoder: "Encoder",
+    pool: Pool,
+    new_file: NewFile,
+    progress: Progress,
+) -> tuple[Descriptors, Descriptors, int]:
+    """The database, the queries, and how many descriptions the cache held."""
+    cached = []
+
+    def describe(encoder: "Encoder", photos: Sequence[Photo], label: str) -> Descriptors:
+        describer, landmarks = Describer(encoder, pool), LandmarkFile(new_file(), thinned=label == "database")
+        described = spool(progress(describer.photos(photos), label, len(photos)), new_file(), landmarks)
+        cached.append(describer.cached)
+        return described
+
+    require_images(split)
+    parts: dict[str, Sequence[Photo]] = {"database": split.database, "queries": split.queries}
+    if settings.adapt:
+        database, queries = describe_adapted(encoder, parts, describe, new_file)
+    else:
+        database, queries = (describe(encoder, photos, label) for label, photos in parts.items())
+    if encoder.settings.quantise:
+        database = quantised(encoder, database, new_file)
+    return database, queries, sum(cached)
 
 
 def _read_files(split: Split, database_file: Path, query_file: Path) -> tuple[Descriptors, Descriptors]:

@@ -1,7 +1,7 @@
 """The descriptors of a set of images, kept on disk and read a block at a time."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -61,13 +61,6 @@ class Descriptors:
     def blocks(self, rows: int | None = None, size: int = BLOCK_BYTES) -> list[slice]:
         step = min(BLOCK_IMAGES, max(1, size // (4 * (rows or self.rows) * self.dimension)))
         return [slice(start, min(start + step, len(self))) for start in range(0, len(self), step)]
-
-    def descriptions(self) -> Iterator[Description]:
-        """Those of the images that can be recognised."""
-        for block in self.blocks():
-            for image, vectors in enumerate(self.read(block), block.start):
-                if vectors.any():
-                    yield Description(vectors, self.landmarks[image] if self.landmarks else None)
 
 
 def spool(

@@ -32,7 +32,11 @@ def write_results(folder: Path, evaluation: Evaluation, settings: Settings, sour
         "queries": len(split.queries),
         "dropped_queries": split.dropped,
     }
-    method = {"centred": evaluation.centred, "rerank": evaluation.settings.rerank if before else 0}
+    method = {
+        "centred": evaluation.centred,
+        "adapted": evaluation.settings.adapt,
+        "rerank": evaluation.settings.rerank if before else 0,
+    }
     write_json(
         folder / "metrics.json", protocol | method | tracks[split.tracks[0].name] | {"subsets": tracks}
     )
