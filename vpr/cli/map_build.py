@@ -10,10 +10,10 @@ import numpy as np
 from vpr.config import Settings
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
+from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
 from vpr.encoding.description import Description
 from vpr.errors import VprError
 from vpr.evaluation.workers import describe_files
-from vpr.features.image import thumbnail
 from vpr.geometry import as_pose
 from vpr.sources.folder import FolderSource
 from vpr.sources.geotags import parse_at_name, photo_position, read_geotags
@@ -84,7 +84,7 @@ class PhotoFolder:
 
 
 def _position(place: Place) -> tuple[float, float] | None:
-    return place.gps and (place.gps.latitude, place.gps.longitude)
+    return (place.gps.latitude, place.gps.longitude) if place.gps else None
 
 
 def _same_photo(database: PlaceDatabase, keys: list[int], description: Description) -> Place | None:
@@ -102,6 +102,6 @@ def _add(
         place = replace(place, progress=last.progress + max(change, 0))
         if isinstance(last.id, int) and isinstance(place.id, int):
             place = replace(place, id=max(place.id, last.id + 1))  # Ids stay unique when a folder has grown.
-    database.add(place, description, {"thumbnail": thumbnail(read_image(path, _THUMBNAIL_SIDE))})
+    database.add(place, description, {THUMBNAIL: make_thumbnail(read_image(path, _THUMBNAIL_SIDE))})
     if twin:
         database.remove(twin.key)

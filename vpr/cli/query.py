@@ -1,13 +1,20 @@
 """`vpr query`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from vpr.cli.map import MapFile, printable
 from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
 from vpr.errors import VprError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from vpr.loops.detector import LoopDetector
+    from vpr.loops.result import Candidate
+    from vpr.report.query import Region
 
 
 def query(
@@ -39,13 +46,26 @@ def query(
                 except VprError as error:
                     answer = Answer(file, problem=str(error))
                 else:
+                    candidates = detector.locate(image, top)
                     # The photo's own position only measures the error; it takes no part in the search.
-                    answer = Answer(file, image, detector.locate(image, top), photo_position(file))
+                    answer = Answer(
+                        file, image, candidates, photo_position(file), _regions(detector, image, candidates)
+                    )
                 report.add(answer)
                 print(*map(printable, answer.lines()), sep="\n", flush=True)
     if report.unreadable == len(files):
         raise VprError(printable(f"no image could be read: {answer.problem}"))
     print(printable(f"Report: {folder / 'report.html'}"))
+
+
+def _regions(
+    detector: "LoopDetector", image: "np.ndarray", candidates: list["Candidate"]
+) -> list["Region | None"]:
+    stored = [detector.database.vectors(candidate.place.key) for candidate in candidates]
+    if not stored or len(stored[0]) == 1:
+        return [None] * len(stored)
+    vector = detector.encoder.encode(image)
+    return [detector.encoder.matched_region(vector, tiles) for tiles in stored]
 
 
 def _image_files(arguments: list[Path]) -> list[Path]:

@@ -122,10 +122,7 @@ class VectorIndex:
         size = max(_SHORTLIST, 4 * count)
         if not self._encoder.is_dot_product:  # The codes estimate a dot product, which is only a guide then.
             size *= 4
-        allowed = ~np.isin(self._scan.keys, masked)
-        if chosen is not None:
-            allowed &= np.isin(self._scan.keys, chosen)
-        slots = self._scan.shortlist(query, size, np.flatnonzero(allowed))
+        slots = self._scan.shortlist(query, size, masked, chosen)
         keys, scores = self._scan.keys[slots], self.score(query, self._scan.packed, slots)
         if self.compressed:
             masked = np.concatenate([masked, _as_keys(self._removed)])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from vpr.database.vectors import SCALE_BYTES, bit_words, fewest_disagreements, pack, rotated
+from vpr.features.simd import kernel
 
 _EXACT_BELOW_DIMENSIONS = 2048  # The signs of fewer components say too little about a weak match.
 _FIRST_PASS_WORDS = 128  # Of a longer vector, every place is judged on this many 64-bit words of signs ...
@@ -19,7 +20,11 @@ class ScanIndex:
         words = -(-dimension // 64) if dimension >= _EXACT_BELOW_DIMENSIONS else 0
         passes = sorted({min(words, _FIRST_PASS_WORDS), words} - {0})
         signs = [np.empty((room, shape[0], length), np.uint64) for length in passes]
-        self._columns = [np.empty(room, np.int64), np.empty((room, *shape), np.int8), *signs]
+        self._columns: list[np.ndarray] = [
+            np.empty(room, np.int64),
+            np.empty((room, *shape), np.int8),
+            *signs,
+        ]
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -65,8 +70,13 @@ class ScanIndex:
                 column[slot] = column[last]
             self._slots[int(self.keys[slot])] = slot
 
-    def shortlist(self, query: np.ndarray, size: int, slots: np.ndarray) -> np.ndarray:
-        """Those of `slots` that deserve an exact score: at least the `size` whose signs agree best."""
+    def shortlist(
+        self, query: np.ndarray, size: int, hidden: np.ndarray, among: np.ndarray | None
+    ) -> np.ndarray:
+        """The allowed slots that deserve an exact score: at least the `size` whose signs agree best."""
+        allowed = np.ones(len(self), bool) if among is None else np.isin(self.keys, among)
+        allowed[[slot for slot in map(self._slots.get, hidden.tolist()) if slot is not None]] = False
+        slots = np.flatnonzero(allowed)
         if len(slots) <= 4 * size or not self._signs:
             return slots
         turned = rotated(pack(query[None]))[0]
@@ -77,8 +87,25 @@ class ScanIndex:
             keep, words = size * (1 if signs is self._signs[-1] else _FIRST_PASS_KEEPS), signs.shape[2]
             if len(slots) > keep:
                 distances = fewest_disagreements(bits[:words], heeded[:words], signs, slots)
-                slots = slots[distances <= np.bincount(distances).cumsum().searchsorted(keep)]
+                slots = _nearest(slots, distances, keep)
         return slots
+
+
+@kernel
+def _nearest(slots: np.ndarray, distances: np.ndarray, count: int) -> np.ndarray:
+    """The `count` nearest and all that tie with them, so that their order does not matter."""
+    histogram = np.zeros(distances.max() + 1, np.int32)
+    for distance in distances:
+        histogram[distance] += 1
+    limit, within = 0, histogram[0]
+    while within < count:
+        limit += 1
+        within += histogram[limit]
+    nearest, found = np.empty(within + 1, slots.dtype), 0
+    for position in range(len(slots)):
+        nearest[found] = slots[position]
+        found += distances[position] <= limit
+    return nearest[:within]
 
 
 def _with_room(column: np.ndarray, room: int) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
 from vpr.database.position import Position, estimate_position
+from vpr.database.thumbnail import THUMBNAIL
 from vpr.geometry import GpsFix, earth_centred, ground_distance
 from vpr.loops.result import Candidate
 from vpr.report.chart import Chart, Series
@@ -23,6 +24,9 @@ FILES = (*COMMON_FILES, "positions.csv", "predictions.csv")
 _MAX_PICTURED = 100
 _MAX_STRIP = 5
 _MAX_PLOTTED = 5000
+_EDGES = ("left", "top", "right", "bottom")
+
+Region = Sequence[float]  # The edges, as fractions of the image.
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Answer:
     image: np.ndarray | None = None
     candidates: Sequence[Candidate] = ()
     own_position: GpsFix | None = None
+    regions: Sequence[Region | None] = ()  # With tiles, the part of each candidate's image that matched.
     problem: str = ""
 
     @cached_property
@@ -54,7 +59,8 @@ class Answer:
     def lines(self) -> list[str]:
         ranks = (
             f"  {rank:2}  {c.score:.3f}  {_label(c.place)}  {_where(c.place.gps, _point(c.place))}".rstrip()
-            for rank, c in enumerate(self.candidates, 1)
+            + ("" if region is None else "  region {:.2f} {:.2f} {:.2f} {:.2f}".format(*region))
+            for rank, (c, region) in enumerate(zip(self.candidates, self.regions, strict=True), 1)
         )
         return [f"{self.path}: {self.verdict}", *ranks]
 
@@ -78,7 +84,17 @@ class QueryReport:
 
     def __init__(self, folder: Path, database: PlaceDatabase) -> None:
         self._folder, self._database, self._files = folder, database, ExitStack()
-        columns = "query", "rank", "match", "score", "similarity", "recording", "match_id", *POSITION_COLUMNS
+        columns = (
+            "query",
+            "rank",
+            "match",
+            "score",
+            "similarity",
+            "recording",
+            "match_id",
+            *POSITION_COLUMNS,
+            *_EDGES,
+        )
         self._predictions = self._files.enter_context(CsvWriter(folder / "predictions.csv", columns))
         fields = (
             "query",
@@ -112,7 +128,8 @@ class QueryReport:
             self._add_match(query, answer)
         if answer.image is not None and len(self._pictured) < _MAX_PICTURED:
             matches = [
-                (self._thumbnail(c.place), _label(c.place), c.score) for c in answer.candidates[:_MAX_STRIP]
+                (self._thumbnail(c.place), _label(c.place), c.score, region)
+                for c, region in zip(answer.candidates[:_MAX_STRIP], answer.regions, strict=False)
             ]
             image = image_uri(answer.image, 320)
             self._pictured.append(
@@ -121,10 +138,10 @@ class QueryReport:
 
     def _add_match(self, query: str, answer: Answer) -> None:
         self._matched += 1
-        for rank, c in enumerate(answer.candidates, 1):
+        for rank, (c, region) in enumerate(zip(answer.candidates, answer.regions, strict=True), 1):
             match = _as_path(c.place.name) or c.place.id
             cells = query, rank, match, c.score, c.similarity, c.place.recording, c.place.id
-            self._predictions.write([*cells, *position_cells(c.place)])
+            self._predictions.write([*cells, *position_cells(c.place), *(region or ("",) * 4)])
         best, gps, point = answer.candidates[0], answer.position.gps, answer.position.point
         degrees = (gps.latitude, gps.longitude) if gps else (None, None)
         where = *degrees, *([None] * 3 if point is None else point), best.place.recording
@@ -133,7 +150,7 @@ class QueryReport:
         self._errors += [] if answer.error is None else [answer.error]
 
     def _thumbnail(self, place: Place) -> str | None:
-        data = self._database.attachment(place.key, "thumbnail")
+        data = self._database.attachment(place.key, THUMBNAIL)
         return None if data is None else image_uri(data)
 
     def _chart(self) -> Chart | None:
