@@ -1,9 +1,9 @@
 """RVL, the run-length code for depth that compressed_depth_image_transport offers beside PNG."""
 
 import numpy as np
-from numba import njit
 
 from vpr.errors import VprError
+from vpr.features.simd import kernel
 from vpr.sources.images import check_size
 
 
@@ -18,7 +18,7 @@ def decode_rvl(data: np.ndarray) -> np.ndarray:
     return depth.reshape(height, width)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _unpack(words: np.ndarray, depth: np.ndarray) -> bool:
     """Numbers come 3 bits a nibble: a count of zeros, a count of values, their differences, and again."""
     filled = previous = number = shift = 0
