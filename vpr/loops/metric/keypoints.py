@@ -2,13 +2,15 @@
 not fit into a frame period twice."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
-from numba import njit
 
 from vpr.features.products import ROW_BLOCK, multiply, pack_columns
+from vpr.features.simd import kernel
 
 LEVELS = 6
 STEP = math.sqrt(2)  # The reduction from one level to the next.
@@ -26,6 +28,13 @@ _RATIO = 0.92
 _POOLING = np.maximum(0, 1 - np.abs((np.arange(_SIDE) + 0.5) / 4 - 0.5 - np.arange(4)[:, None])).astype("f4")
 _POOLING *= np.exp(-0.5 * ((np.arange(_SIDE) - 7.5) / 8) ** 2).astype("f4")
 _DIRECTIONS = np.array([[math.cos(k * math.pi / 4), math.sin(k * math.pi / 4)] for k in range(8)], "f4")
+
+
+def float_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel whose sums may be reordered, so that they are vectorised. It must not compute with NaN."""
+    compiled = kernel(function)
+    compiled.targetoptions["fastmath"] = {"reassoc", "contract", "nsz", "arcp", "nnan"}
+    return compiled
 
 
 def square_grid(side: int) -> np.ndarray:
@@ -85,7 +94,7 @@ def match(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return order, nearest[order]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@float_kernel
 def sample(
     image: np.ndarray, x: float, y: float, warp: tuple[float, ...], grid: np.ndarray, out: np.ndarray
 ) -> None:
@@ -106,7 +115,7 @@ def sample(
         out[k] = upper + (v - single(row)) * (lower - upper)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@float_kernel
 def crop(image: np.ndarray, x: float, y: float, grid: np.ndarray, out: np.ndarray) -> None:
     """`sample` of an upright square, whose pixels all have the same weights."""
     side, left, top = len(out), x + grid[0, 0], y + grid[1, 0]
@@ -123,7 +132,7 @@ def crop(image: np.ndarray, x: float, y: float, grid: np.ndarray, out: np.ndarra
             out[row, column] = upper + down * (lower - upper)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@float_kernel
 def _peaks(image: np.ndarray) -> np.ndarray:
     """x, y and strength of the strongest blob or saddle in each cell."""
     height, width = image.shape
@@ -153,13 +162,13 @@ def _peaks(image: np.ndarray) -> np.ndarray:
     return table[table[:, 2] > 0]
 
 
-@njit(cache=True, nogil=True)
+@float_kernel
 def vertex(before: float, peak: float, after: float) -> float:
     """Where the parabola through a peak and its two neighbours culminates."""
     return 0.5 * (after - before) / max(2 * peak - before - after, 1e-9)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@float_kernel
 def _describe(
     pyramid: tuple[np.ndarray, ...], pixels: np.ndarray, levels: np.ndarray, oriented: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -199,11 +208,11 @@ def _describe(
     for index, descriptor in enumerate(flat):
         weight = np.float32(_LENGTH**2 / (descriptor.sum() + 1e-9))
         for k in range(128):
-            quantised[index, k] = min(np.int32(np.sqrt(descriptor[k] * weight) + np.float32(0.5)), 127)
+            quantised[index, k] = np.minimum(np.int32(np.sqrt(descriptor[k] * weight) + np.float32(0.5)), 127)
     return quantised, angles
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@float_kernel
 def _orientation(image: np.ndarray, x: int, y: int) -> float:
     """The direction from a keypoint to the centre of brightness around it."""
     across = down = 0.0
@@ -214,7 +223,7 @@ def _orientation(image: np.ndarray, x: int, y: int) -> float:
     return math.atan2(down, across)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@float_kernel
 def _nearest(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's best column, and its distance over the runner-up's; 1 unless the choice is mutual."""
     column_best = np.zeros(products.shape[1], np.int32)

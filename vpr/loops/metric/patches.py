@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
-from vpr.loops.metric.keypoints import LEVELS, STEP, Keypoints, crop, sample, square_grid, vertex
+from vpr.loops.metric.keypoints import LEVELS, STEP, Keypoints, crop, float_kernel, sample, square_grid, vertex
 
 _RADIUS = 5
 _SIDE = 2 * _RADIUS + 1
@@ -41,7 +40,7 @@ def align(
     return (pixels + 0.5) * scales - 0.5, scales[:, 0], correlations > _ALIKE
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@float_kernel
 def _normalise(patch: np.ndarray) -> float:
     """Give a patch zero mean and unit length, and return the gain."""
     total = squares = np.float32(0)
@@ -56,7 +55,7 @@ def _normalise(patch: np.ndarray) -> float:
     return float(gain)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@float_kernel
 def _templates(
     pyramid: tuple[np.ndarray, ...], levels: np.ndarray, pixels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +80,7 @@ def _templates(
     return templates, slopes
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@float_kernel
 def _descend(
     pyramid: tuple[np.ndarray, ...],
     levels: np.ndarray,
@@ -120,11 +119,11 @@ def _descend(
     return correlations
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@float_kernel
 def disparities(left: np.ndarray, right: np.ndarray, pixels: np.ndarray, reach: int) -> np.ndarray:
-    """How far to the left each pixel's patch lies in the right image; NaN unless one place alone fits."""
+    """How far to the left each pixel's patch lies in the right image; -inf unless one place fits."""
     radius, side = _STEREO_RADIUS, 2 * _STEREO_RADIUS + 1
-    found = np.full(len(pixels), np.nan)
+    found = np.full(len(pixels), -np.inf)
     template, strip = np.empty(side * side, np.float32), np.empty(reach + side + 3, np.float32)
     work = np.empty((4, len(strip)), np.float32)
     for index in range(len(pixels)):

@@ -75,4 +75,5 @@ def _disparities(sight: Sight, right: np.ndarray, baseline: np.ndarray) -> np.nd
     if baseline.sum() < 0:
         left, right, pixels = left[:, ::-1], right[:, ::-1], pixels * [-1, 1] + [left.shape[1] - 1, 0]
     reach = int(_DISPARITY_REACH * left.shape[1])
-    return np.maximum(disparities(left.copy(), right.copy(), pixels.copy(), reach), 0)
+    found = disparities(left.copy(), right.copy(), pixels.copy(), reach)
+    return np.where(np.isinf(found), np.nan, found.clip(0))

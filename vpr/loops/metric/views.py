@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from vpr.errors import VprError
+from vpr.features.image import to_grey
 from vpr.frame import Camera
 
 MAX_PIXELS = 520_000  # Larger images are reduced by a whole factor.
@@ -57,14 +58,13 @@ def reduced(image: np.ndarray, camera: Camera, factor: int) -> tuple[np.ndarray,
     count = 4 if fisheye else 14
     if distortion[count:].any() or not np.isfinite(distortion).all():
         raise VprError(f"a {camera.model} camera has at most {count} finite distortion coefficients")
-    if image.ndim == 3:
-        image = image[..., 0] if image.shape[2] == 1 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    image = to_grey(image)
     if factor > 1:
         height, width = image.shape[0] // factor, image.shape[1] // factor
         whole = image[: height * factor, : width * factor]
         image = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
     pinhole = [*matrix.diagonal()[:2] / factor, *(matrix[:2, 2] + 0.5) / factor - 0.5]
-    return np.ascontiguousarray(image), Lens(fisheye, tuple(pinhole), (*distortion, *[0.0] * count)[:count])
+    return image, Lens(fisheye, tuple(pinhole), (*distortion, *[0.0] * count)[:count])
 
 
 def undistorted(image: np.ndarray, lens: Lens) -> View:
