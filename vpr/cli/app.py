@@ -2,7 +2,7 @@
 
 import typer
 
-from vpr.cli import calibrate, demo, eval_loops, run, settings
+from vpr.cli import calibrate, demo, eval_loops, node, run, settings
 from vpr.cli.compare import compare
 from vpr.cli.encode import encode
 from vpr.cli.eval import evaluate
@@ -26,6 +26,7 @@ def _group() -> None:
 
 app.command("demo")(demo.demo)
 app.command("run")(run.run)
+app.command("node", context_settings=node.PASS_ROS_ARGUMENTS)(node.node)
 app.command("eval-loops")(eval_loops.eval_loops)
 app.command("calibrate")(calibrate.calibrate)
 app.command("eval")(evaluate)

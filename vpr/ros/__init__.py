@@ -1,1 +1,1 @@
-"""Live ROS 1 and ROS 2 nodes."""
+"""The live node: one streaming core, and a thin link to each generation of ROS."""

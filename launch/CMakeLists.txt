@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.10)
+project(vpr_ros)
+
+if("$ENV{ROS_VERSION}" STREQUAL "1")
+  find_package(catkin REQUIRED)
+  catkin_package()
+  set(files camera.launch bag.launch ros1.rviz)
+else()
+  find_package(ament_cmake REQUIRED)
+  ament_package()
+  set(files camera.launch.xml bag.launch.xml ros2.rviz)
+endif()
+
+install(FILES ${files} DESTINATION share/${PROJECT_NAME})
+install(PROGRAMS vpr_node DESTINATION lib/${PROJECT_NAME})

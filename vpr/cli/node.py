@@ -1,0 +1,71 @@
+"""`vpr node`."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vpr.cli.options import Assignments, Config, Preset, resolve_settings
+from vpr.errors import VprError
+
+PASS_ROS_ARGUMENTS = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+def node(
+    context: typer.Context,
+    map_path: Annotated[
+        Path | None,
+        typer.Option("--map", metavar="FILE", help="The map to write as the robot goes, or to resume."),
+    ] = None,
+    localise: Annotated[bool, typer.Option("--localise", "--localize", help="Only read the map.")] = False,
+    recording: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What to call this drive in the map.")
+    ] = None,
+    ros: Annotated[
+        int | None, typer.Option(min=1, max=2, metavar="1|2", help="Default: the ROS that is sourced.")
+    ] = None,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Find loops live, on ROS 1 or ROS 2.
+
+    Remappings and parameters follow the options: `image:=/camera/image_raw _loops/threshold:=0.6` on ROS 1,
+    `--ros-args -r image:=/camera/image_raw -p loops.threshold:=0.6` on ROS 2. Options beat parameters.
+    """
+    from vpr.ros.link import connect
+
+    with closing(connect(ros, context.args)) as link:
+        from vpr.loops.detector import LoopDetector
+        from vpr.ros.node import run_node
+
+        # A launch file cannot leave a parameter out, so one that is empty or "unset" counts as not given.
+        given = _without_blanks(link.parameters())
+        options = {"preset": preset, "config": config, "map": map_path, "recording": recording}
+        chosen = {name: option or given.get(name) for name, option in options.items()}
+        preset, file, map_name, recording = (
+            None if value is None else str(value) for value in chosen.values()
+        )
+        map_path = Path(map_name).expanduser() if map_name else None
+        if not isinstance(flag := given.pop("localise", False), bool):
+            raise VprError(f"the parameter localise is true or false; got {flag!r}")
+        localise = localise or flag
+        if localise and not (map_path and map_path.is_file()):
+            raise VprError("localising needs an existing map; make one with --map FILE, and give it again")
+        parameters = [
+            f"{name}={json.dumps(value, default=str)}" for name, value in given.items() if name not in options
+        ]
+        config = Path(file).expanduser() if file else None
+        settings = resolve_settings(preset, config, parameters + (assignments or []))
+        with LoopDetector(settings, map_path, read_only=localise, recording=recording) as detector:
+            run_node(link, detector)
+
+
+def _without_blanks(parameters: dict) -> dict:
+    return {
+        name: _without_blanks(value) if isinstance(value, dict) else value
+        for name, value in parameters.items()
+        if value not in ("", "unset")
+    }

@@ -1,0 +1,140 @@
+"""The link to rclpy."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import rclpy
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.signals import SignalHandlerOptions
+from rclpy.subscription import SubscriptionEventCallbacks
+from std_srvs.srv import Trigger
+
+from vpr.config import Settings, setting_fields
+from vpr.errors import VprError
+from vpr.ros.link import Inbox, message_class
+
+_ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+
+
+@dataclass
+class _Input:
+    role: str
+    topic: str
+    inbox: Inbox
+    subscription: Any = None
+    terms: tuple[Any, ...] = ()  # The subscription's type, reliability and durability.
+
+
+class RosLink:
+    def __init__(self, arguments: list[str]) -> None:
+        try:
+            rclpy.init(args=["vpr", *arguments], signal_handler_options=SignalHandlerOptions.NO)
+        except RuntimeError as error:
+            raise VprError(f"ROS 2 did not start: {' '.join(str(error).split())}") from error
+        self._node = rclpy.create_node("vpr", automatically_declare_parameters_from_overrides=True)
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(self._node)
+        self._inputs: list[_Input] = []
+        self.name = self._node.get_fully_qualified_name()
+
+    def parameters(self) -> dict[str, Any]:
+        given = self._node.get_parameters_by_prefix("")
+        return {name: parameter.value for name, parameter in given.items() if not name.startswith(_ROS_OWN)}
+
+    def adopt(self, settings: Settings) -> None:
+        """Declare every setting, read-only, so that `ros2 param` can list and describe them."""
+        self._settings, values = settings.node, settings.model_dump(mode="json")
+        for key, field in setting_fields().items():
+            if self._node.has_parameter(key):
+                self._node.undeclare_parameter(key)
+            value: Any = reduce(lambda section, name: section[name], key.split("."), values)
+            value = json.dumps(value) if isinstance(value, list | dict) else "" if value is None else value
+            descriptor = ParameterDescriptor(description=field.description or "", read_only=True)
+            self._node.declare_parameter(key, value, descriptor, ignore_override=True)
+
+    def resolve(self, topic: str, remap: bool = True) -> str:
+        try:
+            return self._node.resolve_topic_name(topic, only_expand=not remap)
+        except (RuntimeError, ValueError) as error:
+            raise VprError(f"{topic!r} is no valid topic name; use letters, digits, _ and /") from error
+
+    def subscribe(self, role: str, topic: str, inbox: Inbox) -> None:
+        self._inputs.append(_Input(role, topic, inbox))
+
+    def _follow(self, wanted: _Input) -> None:
+        """A subscription must fit its publishers' type and QoS, so it is made when they appear."""
+        publishers = self._node.get_publishers_info_by_topic(wanted.topic)
+        if not publishers:
+            return
+        kind = message_class(wanted.role, wanted.topic, publishers[0].topic_type)
+        offers = [publisher.qos_profile for publisher in publishers]
+        offered = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
+        reliable = {"auto": offered, "reliable": True, "best_effort": False}[self._settings.reliability]
+        if reliable and not offered:
+            wanted.inbox.complain(f"{wanted.topic} has a best-effort publisher; set node.reliability to auto")
+        constant = wanted.role == "tf_static" or wanted.role.endswith("camera_info")
+        latched = constant and all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers)
+        if wanted.terms == (kind, reliable, latched):
+            return
+        if wanted.subscription is not None:
+            self._node.destroy_subscription(wanted.subscription)
+        large = wanted.role in ("image", "depth", "right")
+        qos = QoSProfile(
+            depth=max(self._settings.queue_size, 5 if large else 100),
+            reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+            durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
+        )
+        events = SubscriptionEventCallbacks()
+        if wanted.role == "image":
+            events.message_lost = lambda event: wanted.inbox.lose(event.total_count_change)
+        receive = partial(wanted.inbox.push, wanted.role)
+        wanted.subscription = self._node.create_subscription(
+            kind, wanted.topic, receive, qos, event_callbacks=events
+        )
+        wanted.terms = kind, reliable, latched
+
+    def advertise(self, name: str, kind: Any, depth: int) -> Any:
+        return self._node.create_publisher(kind, name if name[0] == "/" else f"~/{name}", depth)
+
+    def listeners(self, publisher: Any) -> int:
+        return publisher.get_subscription_count()
+
+    def serve(self, name: str, handler: Callable[[], tuple[bool, str]]) -> None:
+        def respond(_: Any, response: Any) -> Any:
+            response.success, response.message = handler()
+            return response
+
+        self._node.create_service(Trigger, f"~/{name}", respond)
+
+    def now(self) -> Any:
+        return self._node.get_clock().now().to_msg()
+
+    def info(self, text: str) -> None:
+        self._node.get_logger().info(text)
+
+    def warn(self, text: str) -> None:
+        self._node.get_logger().warning(text)
+
+    def spin(self, seconds: float) -> bool:
+        for wanted in self._inputs:
+            try:
+                self._follow(wanted)
+            except VprError as error:
+                wanted.inbox.complain(str(error))
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            try:
+                self._executor.spin_once(left)
+            except (RuntimeError, UnicodeError) as error:  # rclpy could not convert a message.
+                self._inputs[0].inbox.complain(f"a message was unreadable: {str(error)[:200]}")
+        return rclpy.ok()
+
+    def close(self) -> None:
+        self._node.destroy_node()
+        rclpy.try_shutdown()

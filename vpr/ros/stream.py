@@ -1,0 +1,189 @@
+"""The real-time core of the node: messages in on any thread, results out on one worker. Knows no ROS."""
+
+import math
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vpr.errors import VprError
+from vpr.frame import Frame
+from vpr.loops.detector import LoopDetector
+from vpr.loops.result import Result
+from vpr.sources.assembly import FrameAssembler, PendingFrame
+from vpr.sources.messages import frame_of
+from vpr.sources.timeline import RateLimit
+
+MAX_QUEUE_BYTES = 256 << 20
+COUNTS = ("received", "processed", "dropped", "thinned", "failed", "loops")
+
+_AWAITED = ("camera_info", "depth", "right", "right_camera_info", "odometry")
+_GPS_PERIOD = 1.0
+_SILENCE = 1.0  # Seconds after which images stop waiting for a sensor that has gone quiet.
+_DRAIN = 3.0  # Seconds that closing spends on queued frames; launchers kill a node after five.
+_RECENT = 1000  # Frames whose delays are kept.
+_MAX_PROBLEMS = 20
+
+Publish = Callable[[PendingFrame, Frame, Result], None]
+
+
+class Stream:
+    """Every image ends up counted as processed, dropped, thinned or failed."""
+
+    def __init__(self, detector: LoopDetector, publish: Publish, rectified: bool = False) -> None:
+        self.detector, self._publish, self._settings = detector, publish, detector.settings.node
+        self.odometry_frame = detector.settings.source.odometry_frame or "odom"
+        self._assembler = FrameAssembler(detector.settings.source, (), self._settings.max_wait, rectified)
+        rate = detector.settings.source.rate
+        self._limit = RateLimit(rate) if rate else None
+        # A live robot makes do with the last fix; waiting for the next would only delay every frame.
+        self._awaited = _AWAITED + ("gps",) * (self._settings.max_wait >= _GPS_PERIOD)
+        self._changed = threading.Condition()  # Guards the assembler and all that follows.
+        self._queue: deque[PendingFrame] = deque()
+        self._awaited_until: dict[str, float] = {}
+        self._counts = dict.fromkeys(COUNTS, 0)
+        self._problems: Counter[str] = Counter()
+        self._delays: deque[float] = deque(maxlen=_RECENT)
+        self._last_image = time.monotonic()
+        self._deadline = math.inf
+        self._detecting = threading.Lock()
+        self._worker = threading.Thread(target=self._work, name="vpr-detector", daemon=True)
+        self._worker.start()
+
+    def push(self, role: str, message: Any) -> None:
+        """Takes microseconds, since nothing is decoded here, and never raises."""
+        now = time.monotonic()
+        with self._changed:
+            if self._deadline < math.inf:
+                return
+            if role == "image":
+                self._counts["received"] += 1
+                self._last_image = now
+                if self._counts["received"] == 1:  # The other sensors' first messages may be just behind.
+                    first = dict.fromkeys(self._awaited, now + self._settings.max_wait)
+                    self._awaited_until = first | self._awaited_until
+            elif role in self._awaited or role == "tf":
+                self._awaited_until[role] = now + _SILENCE + self._settings.max_wait
+            try:
+                self._assembler.push(role, message, now)
+                if role == "odometry":
+                    self.odometry_frame = frame_of(message) or self.odometry_frame
+            except Exception as error:
+                self.complain(f"a message for {role} was unusable: {_explain(error)}")
+                self._counts["failed"] += role == "image"
+            self._collect(now)
+            if self._queue or role == "image":
+                self._changed.notify()
+
+    def lose(self, count: int) -> None:
+        """Count images that the transport says it could not deliver."""
+        with self._changed:
+            self._counts["received"] += count
+            self._counts["dropped"] += count
+
+    def complain(self, problem: str) -> None:
+        with self._changed:
+            if problem in self._problems or len(self._problems) < _MAX_PROBLEMS:
+                self._problems[problem] += 1
+
+    def take_problems(self) -> Counter[str]:
+        """What has gone wrong since the last call, and how often."""
+        with self._changed:
+            problems = self._problems + self._assembler.oddities
+            self._problems.clear()
+            self._assembler.oddities.clear()
+        return problems
+
+    def statistics(self) -> dict[str, float]:
+        with self._changed:
+            counts, delays = dict(self._counts), list(self._delays)
+        median, worst = 1000 * np.percentile(delays or [0.0], [50, 99])
+        return counts | {
+            "places": len(self.detector.database),
+            "delay_median_ms": round(float(median), 2),
+            "delay_p99_ms": round(float(worst), 2),
+            "seconds_since_image": round(time.monotonic() - self._last_image, 2),
+        }
+
+    def reset(self) -> str:
+        with self._detecting:
+            self.detector.reset()
+        return f"tracking was reset; the map keeps its {len(self.detector.database)} places"
+
+    def save(self) -> str:
+        database = self.detector.database
+        if database.path is None:
+            raise VprError("there is no map file; start the node with --map FILE or the parameter `map`")
+        if database.read_only:
+            raise VprError(
+                f"{database.path} is open for localisation only; start without `localise` to add to it"
+            )
+        with self._detecting:
+            database.flush()
+        return f"saved {len(database)} places to {database.path}"
+
+    def close(self) -> None:
+        """Finish the frames that have arrived, as far as there is time."""
+        with self._changed:
+            self._deadline = time.monotonic() + _DRAIN
+            self._collect(math.inf)
+            self._changed.notify()
+        self._worker.join()
+        self._counts["dropped"] += len(self._queue)
+        self._queue.clear()
+
+    def _collect(self, now: float) -> None:
+        self._assembler.expected = {role for role, until in self._awaited_until.items() if now < until}
+        try:
+            complete = self._assembler.pop(now)
+        except Exception as error:
+            self.complain(f"an image could not be paired: {_explain(error)}")
+            self._counts["failed"] += 1
+            return
+        for pending in complete:
+            if self._limit and not self._limit.admits(pending.stamp):
+                self._counts["thinned"] += 1
+                continue
+            size = sum(
+                len(getattr(part, "data", ())) for part in (pending.message, *pending.companions.values())
+            )
+            room = max(1, min(self._settings.queue_size, MAX_QUEUE_BYTES // max(size, 1)))
+            self._queue.append(pending)
+            while len(self._queue) > room:
+                self._queue.popleft()
+                self._counts["dropped"] += 1
+
+    def _next(self) -> PendingFrame | None:
+        with self._changed:
+            while not self._queue and self._deadline == math.inf:
+                # While an image is held for its companions, only the clock may be left to release it.
+                held = time.monotonic() - self._last_image < self._settings.max_wait + 0.1
+                self._changed.wait(0.01 if held else None)
+                self._collect(time.monotonic())
+            return self._queue.popleft() if self._queue and time.monotonic() < self._deadline else None
+
+    def _work(self) -> None:
+        while (pending := self._next()) is not None:
+            try:
+                frame = pending.decode(self.detector.encoder.preferred_side)
+                with self._detecting:
+                    result = self.detector.process_frame(frame)
+                self._publish(pending, frame, result)
+            except Exception as error:  # One bad frame must not end the robot's loop closure.
+                with self._changed:
+                    self.complain(f"a frame was skipped: {_explain(error)}")
+                    self._counts["failed"] += 1
+                continue
+            with self._changed:
+                self._counts["processed"] += 1
+                self._counts["loops"] += result.loop is not None
+                self._delays.append(time.monotonic() - pending.received)
+                for problem in pending.problems:
+                    self.complain(problem)
+
+
+def _explain(error: Exception) -> str:
+    return str(error) if isinstance(error, VprError) else repr(error)[:300]
