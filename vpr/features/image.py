@@ -64,9 +64,3 @@ def is_blank(grey: np.ndarray) -> bool:
     coarse = resize(grey, (grey.shape[1] // 4, grey.shape[0] // 4))
     edges = np.abs(cv2.Laplacian(coarse, cv2.CV_16S)) > max(6.0, 4 * noise)
     return np.count_nonzero(edges) < 0.01 * edges.size
-
-
-def thumbnail(image: np.ndarray) -> bytes:
-    """The small JPEG that is kept with a place, to show it to people."""
-    small = resize(image, working_size(image.shape, 160, "area"))
-    return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 60])[1].tobytes()

@@ -1,7 +1,7 @@
 """Spatial verification: landmarks that choose each other, and whose neighbours move as they do."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from vpr.features.simd import kernel
 _REACH = 5  # Cells within which two matches are neighbours ...
 _SLACK = 1  # ... and by which their shifts may differ.
 _SIMILARITY_WEIGHT = 0.5
+Score = TypeVar("Score", float, np.ndarray)
 
 
 class Alignment(NamedTuple):
@@ -23,15 +24,20 @@ class Alignment(NamedTuple):
 class Matcher:
     """One query image, prepared for comparison with many places."""
 
-    def __init__(self, query: Landmarks) -> None:
+    def __init__(self, query: Landmarks | None) -> None:
+        self.landmarks = query = query or Landmarks(np.zeros((0, 0, 4), np.int8))
         descriptors = query.grid.reshape(-1, query.grid.shape[2])
-        self._columns = pack_columns(descriptors, _offset_bias(descriptors))
+        bias = _offset_bias(descriptors)
+        self._columns = pack_columns(descriptors, bias)
+        self.coverage = np.count_nonzero(bias != NEVER) / max(
+            len(bias), 1
+        )  # The share of cells with texture.
         self._cells = query.cells
 
-    def align(self, place: Landmarks) -> Alignment:
-        place = place.thinned()
-        if not (place.grid.size and self._cells.size):
+    def align(self, place: Landmarks | None) -> Alignment:
+        if place is None or not (place.grid.size and self._cells.size):
             return Alignment(0.0, 0.0)
+        place = place.thinned()
         descriptors = place.grid.reshape(-1, place.grid.shape[2])
         return Alignment(
             *_align(descriptors, place.cells, self._columns, self._cells, 0.5 if place.chequered else 1.0)
@@ -44,7 +50,7 @@ def rerank(query: Landmarks, places: Sequence[Landmarks], similarities: np.ndarr
     return combine(np.array([matcher.align(place).agreement for place in places]), similarities)
 
 
-def combine(agreements: np.ndarray, similarities: np.ndarray) -> np.ndarray:
+def combine(agreements: Score, similarities: Score) -> Score:
     return (agreements + _SIMILARITY_WEIGHT * similarities) / (1 + _SIMILARITY_WEIGHT)
 
 

@@ -8,6 +8,19 @@ from vpr.database.place import Place
 from vpr.frame import FrameId
 
 
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """The gate that decided a frame. `text` has a place for the value and one for the limit."""
+
+    gate: str
+    text: str
+    value: float
+    limit: float
+
+    def __str__(self) -> str:
+        return f"{self.gate}: {self.text.format(self.value, self.limit)}"
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Constraint:
     """The query camera's pose in the matched camera's optical frame."""
@@ -22,7 +35,7 @@ class Constraint:
 class Candidate:
     place: Place
     score: float  # From 0 to 1; see docs/loops.md.
-    similarity: float  # The cosine of the two vectors.
+    similarity: float  # The cosine of the two vectors, with the environment's mean taken off the query.
     agreement: float = 0.0  # How well the landmarks of this one pair of images line up, from 0 to 1.
     constraint: Constraint | None = None
 
@@ -45,4 +58,4 @@ class Result:
     candidates: tuple[Candidate, ...] = ()  # Those above the threshold, best first.
     best: Candidate | None = None  # The best that passed every check but the threshold.
     place: Place | None = None  # This frame, if it became a place.
-    vector: np.ndarray | None = None  # This frame's descriptor, unless it was skipped before encoding.
+    vector: np.ndarray | None = None  # This frame's descriptor, unless it is blank.

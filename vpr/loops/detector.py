@@ -1,0 +1,248 @@
+"""`LoopDetector`: frames in, loop closures out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vpr.config import Settings, load_settings
+from vpr.database.mapfile import stored_encoder
+from vpr.database.place import Place
+from vpr.database.places import PlaceDatabase
+from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
+from vpr.encoding.description import Description
+from vpr.encoding.encoder import Encoder
+from vpr.features.image import to_grey
+from vpr.frame import Camera, Frame, FrameId
+from vpr.geometry import GpsFix
+from vpr.loops import inputs
+from vpr.loops.geotags import Odometer
+from vpr.loops.memory import NOTES, Memory, Notes, Remembered
+from vpr.loops.motion import LONGEST_STEP, Keyframe, glimpse, step_from
+from vpr.loops.rerank import Matcher
+from vpr.loops.result import Candidate, Constraint, Result, Verdict
+from vpr.loops.tracker import Query, Tracker
+
+if TYPE_CHECKING:
+    from vpr.loops.metric import MetricEstimator
+
+_METRIC = "metric"  # The attachment's name.
+_SAVE_EVERY = 100  # Keyframes between copies of the running state, which a crash may set back that far.
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Prepared:
+    """The work on a frame that does not depend on earlier frames."""
+
+    description: Description
+    matcher: Matcher
+    glimpse: np.ndarray
+
+
+class LoopDetector:
+    """Call it from one thread at a time; only `prepare` may run on others meanwhile."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        map_path: Path | str | None = None,
+        *,
+        read_only: bool = False,
+        recording: str | None = None,
+    ) -> None:
+        # A map brings its own encoder, unless the caller has asked for a particular one.
+        stored = (
+            stored_encoder(Path(map_path)) if map_path and not settings.encoder.model_fields_set else None
+        )
+        self.encoder = stored or Encoder(settings.encoder)
+        self.settings = settings.model_copy(update={"encoder": self.encoder.settings})
+        self.database = PlaceDatabase(settings.database, self.encoder, map_path, read_only=read_only)
+        self._recording_name, self._memory = recording, Memory(self.database)
+        self._tracker = Tracker(self.database, self._memory, settings.loops)
+        self._frames = self._keyframes = 0
+        self._progress, self._odometer = 0.0, Odometer()
+        self._last: Keyframe | None = None
+        if recording in self.database.recordings and not read_only:
+            self._resume()
+
+    @classmethod
+    def from_preset(
+        cls,
+        name: str = "fast",
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        map_path: Path | str | None = None,
+        read_only: bool = False,
+        recording: str | None = None,
+    ) -> "LoopDetector":
+        return cls(
+            load_settings(name, overrides=overrides), map_path, read_only=read_only, recording=recording
+        )
+
+    @cached_property
+    def recording(self) -> str:
+        """The name under which new places are kept."""
+        return self.database.begin_recording(self._recording_name)
+
+    def process(
+        self,
+        image: np.ndarray,
+        stamp: float | None = None,
+        *,
+        id: FrameId | None = None,
+        pose: ArrayLike | None = None,
+        gps: GpsFix | ArrayLike | None = None,
+        depth: np.ndarray | None = None,
+        right: np.ndarray | None = None,
+        camera: Camera | ArrayLike | None = None,
+    ) -> Result:
+        """Look for a loop, then keep the frame as a place if it shows a new view. See docs/api.md."""
+        return self.process_frame(inputs.make_frame(image, stamp, id, pose, gps, depth, right, camera))
+
+    def prepare(self, frame: Frame) -> Prepared:
+        description = self._describe(frame.image)
+        return Prepared(description, Matcher(description.landmarks), glimpse(to_grey(frame.image)))
+
+    def process_frame(self, frame: Frame, prepared: Prepared | None = None) -> Result:
+        prepared = prepared or self.prepare(frame)
+        description, settings = prepared.description, self.settings.loops
+        frame_id = self._frames if frame.id is None else frame.id
+        self._frames += 1
+        if description.blank:
+            return Result(
+                frame_id, frame.stamp, "blank", "blank: under 1% of the image has edges above its noise"
+            )
+        keyframe = Keyframe(prepared.matcher.landmarks.thinned(), prepared.glimpse, frame.pose)
+        step = step_from(self._last, keyframe, prepared.matcher, settings) if self._last else LONGEST_STEP
+        if isinstance(step, Verdict):
+            return Result(frame_id, frame.stamp, step.gate, str(step), vector=description.vector)
+
+        self._last, self._progress = keyframe, self._progress + step
+        travelled, notes = self._odometer.advance(frame.pose, frame.gps, continuous=step < LONGEST_STEP)
+        place = Place(
+            frame_id,
+            self.recording,
+            frame.stamp,
+            frame.pose,
+            frame.gps,
+            frame.name,
+            travelled,
+            self._progress,
+        )
+        rolled, measure = partial(self._describe, frame.image), partial(self._measure, frame)
+        has_depth = frame.depth is not None or frame.right is not None
+        decision = self._tracker.decide(
+            Query(place, notes, step, description, prepared.matcher, rolled, measure, has_depth)
+        )
+        kept = None
+        if not self.database.read_only:
+            kept = self._keep(
+                frame, place, notes, replace(description, landmarks=keyframe.landmarks), decision.revisited
+            )
+        verdict, candidates = decision.verdict, decision.candidates
+        loop = candidates[0] if candidates else None
+        return Result(
+            frame_id,
+            frame.stamp,
+            verdict.gate,
+            str(verdict),
+            loop,
+            candidates,
+            decision.best,
+            kept,
+            description.vector,
+        )
+
+    def locate(
+        self, image: np.ndarray, top: int = 5, gps: GpsFix | ArrayLike | None = None
+    ) -> list[Candidate]:
+        """The places most like a single image, best first. Nothing is added, and nothing is vouched for."""
+        description = self._describe(image)
+        if description.blank:
+            return []
+        return self._tracker.search.locate(
+            description.vector, Matcher(description.landmarks), top, inputs.as_fix(gps)
+        )
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel now, rather than on the first frames."""
+        noise = np.random.default_rng(0).integers(0, 256, (4, 30, 40), np.uint8)
+        with PlaceDatabase(self.settings.database, self.encoder) as scratch:
+            for index, image in enumerate(noise.repeat(8, axis=1).repeat(8, axis=2)):
+                prepared = self.prepare(Frame(image))
+                scratch.add(Place(index, "warm-up"), prepared.description)
+                scratch.search(prepared.description.vector, 1)
+                prepared.matcher.align(scratch.landmarks(index))
+        self.database.search(prepared.description.vector, 1)
+        if self.settings.metric.enabled:
+            self._metric.warm_up()
+
+    def reset(self) -> None:
+        """Forget the sequences being followed and distrust earlier poses. The map keeps every place."""
+        self._tracker.reset()
+        self._odometer.lose()
+
+    def close(self) -> None:
+        try:
+            if self._keyframes:
+                self._keyframes = 0
+                self._tracker.save()
+        finally:
+            self.database.close()
+
+    def __enter__(self) -> "LoopDetector":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _describe(self, image: np.ndarray, roll: float = 0.0) -> Description:
+        description = self.encoder.describe(image, roll)
+        if description.landmarks is None:
+            return replace(description, landmarks=self._dense_encoder.describe(image, roll).landmarks)
+        return description
+
+    @cached_property
+    def _dense_encoder(self) -> Encoder:
+        """Lends its landmarks to an encoder that has none, so that no loop goes unverified."""
+        return Encoder(Settings().encoder, mask=self.encoder.source.mask)
+
+    @cached_property
+    def _metric(self) -> "MetricEstimator":
+        from vpr.loops.metric import MetricEstimator
+
+        return MetricEstimator(self.settings.metric)
+
+    def _measure(self, frame: Frame, place: Place) -> Constraint | None:
+        packed = frame.camera and self.database.attachment(place.key, _METRIC)
+        return self._metric.estimate(frame, packed) if packed else None
+
+    def _keep(
+        self, frame: Frame, place: Place, notes: Notes, description: Description, revisited: Remembered | None
+    ) -> Place:
+        if revisited:
+            notes = notes.revisiting(revisited, self.recording)
+        attachments = {THUMBNAIL: make_thumbnail(frame.image), NOTES: notes.to_bytes()}
+        if frame.camera and (packed := self._metric.pack(frame)):
+            attachments[_METRIC] = packed
+        place = self.database.add(place, description, attachments, revisited.place.key if revisited else None)
+        self._tracker.recency.add(self._memory.remember(place, notes, description.landmarks))
+        self._keyframes += 1
+        if self._keyframes % _SAVE_EVERY == 0:
+            self._tracker.save()
+        return place
+
+    def _resume(self) -> None:
+        """Take up a recording where it stopped."""
+        if (last := self.database.last(self.recording)) is None:
+            return
+        remembered = self._memory.recall(last)
+        self._progress, self._odometer = last.progress, Odometer(remembered)
+        self._frames = last.id + 1 if isinstance(last.id, int) else 0
+        if remembered.landmarks is not None:
+            self._last = Keyframe(remembered.landmarks, None, last.pose)
+        self._tracker.recency.resume(self.database.newest(self.recording), self._memory)

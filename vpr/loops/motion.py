@@ -1,0 +1,66 @@
+"""The keyframe gate, and progress: distance as the camera sees it, whatever the frame rate."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from vpr.config.loops import LoopSettings
+from vpr.features.image import resize
+from vpr.features.landmarks import Landmarks
+from vpr.geometry import invert, rotation_angle
+from vpr.loops.rerank import Matcher
+from vpr.loops.result import Verdict
+
+_UNRELATED = 0.15  # An agreement below this says nothing more about how far the camera went.
+LONGEST_STEP = -math.log(_UNRELATED)
+_SAME_VIEW = 0.6  # More than the robot's own body can account for.
+_SAME_PIXELS = 0.995
+_STILL_METRES, _STILL_RADIANS = 0.005, 0.005
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Keyframe:
+    landmarks: Landmarks
+    glimpse: np.ndarray | None
+    pose: np.ndarray | None
+
+
+def glimpse(grey: np.ndarray) -> np.ndarray:
+    """A tiny copy with zero mean and unit length, which averages sensor noise away even in the dark."""
+    tiny = resize(grey, (80, 60)).astype(np.float32)
+    return cv2.normalize(tiny - tiny.mean(), tiny).ravel()
+
+
+def step_from(last: Keyframe, now: Keyframe, matcher: Matcher, settings: LoopSettings) -> float | Verdict:
+    """The progress made since the last keyframe, or why this frame is not one."""
+    agreement, shift = matcher.align(last.landmarks)
+    share = min(1.0, agreement / math.sqrt(max(matcher.coverage, 0.05)))
+    if settings.keyframe_shift:
+        if share > _SAME_VIEW and shift < settings.keyframe_shift:
+            return Verdict(
+                "stationary", "the view has moved {:.2f} cells of {:.2f}", shift, settings.keyframe_shift
+            )
+        if last.glimpse is not None and (likeness := float(last.glimpse @ now.glimpse)) > _SAME_PIXELS:
+            return Verdict(
+                "stationary", "the pixels correlate at {:.3f}, over {:.3f}", likeness, _SAME_PIXELS
+            )
+        # People and traffic can change most of a parked robot's view.
+        if (
+            settings.use_odometry
+            and share > 2 * _UNRELATED
+            and last.pose is not None
+            and now.pose is not None
+        ):
+            moved = invert(last.pose) @ now.pose
+            metres = float(np.linalg.norm(moved[:3, 3]))
+            if (
+                metres < _STILL_METRES
+                and rotation_angle(moved) < _STILL_RADIANS
+                and shift < 2 * settings.keyframe_shift
+            ):
+                return Verdict(
+                    "stationary", "the odometry has moved {:.3f} m of {:.3f}", metres, _STILL_METRES
+                )
+    return -math.log(max(share, _UNRELATED))

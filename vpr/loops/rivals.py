@@ -1,0 +1,61 @@
+"""Turning a raw agreement into evidence, by asking how well the query matches places where it is not."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from vpr.config.loops import LoopSettings
+from vpr.database.places import PlaceDatabase
+from vpr.loops.geotags import Support
+from vpr.loops.memory import RECORDING_SPACING, offsets
+from vpr.loops.search import NEIGHBOURHOOD, Match
+
+MOST_FROM_ONE_FRAME = 1.6
+_SETTLING = 10.0  # The progress over which the background follows the environment.
+_TWIN = 2.0  # A rival counts for at most this many backgrounds, so one twin slows a loop but does not end it.
+_CAUTION = 0.75  # Where rivals run high, so does their spread: the bar rises by this power of the background.
+_RULED_OUT = 1.5  # A rival that the geotags rule out counts for at most this many times chance.
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    evidence: np.ndarray  # For each match, about the log of its agreement over its bar.
+    bars: np.ndarray
+    rivals: np.ndarray
+
+
+class Rivals:
+    def __init__(self, database: PlaceDatabase, settings: LoopSettings) -> None:
+        self._database, self._settings = database, settings
+        self._chance = settings.chance_agreement
+        # The background is what the best wrong place has scored on recent keyframes.
+        self.background, self._seen = json.loads(database.load_state("background") or f"[{self._chance}, 0]")
+
+    def save(self) -> None:
+        self._database.save_state("background", json.dumps([self.background, self._seen]).encode())
+
+    def judge(self, matches: list[Match], supports: list[Support], trailing: Match | None) -> Judgement:
+        agreements = np.array([match.agreement for match in matches])
+        addresses = np.array([match.remembered.addresses for match in matches])
+        plausible = np.array([support.objection is None for support in supports])
+        strengths = np.where(plausible, agreements, np.minimum(agreements, _RULED_OUT * self._chance))
+        # Places of unconnected recordings may well show the same ground, so they are not rivals.
+        apart = np.abs(offsets(addresses, addresses)).min(axis=2)
+        rivals = np.where((apart > NEIGHBOURHOOD) & (apart < RECORDING_SPACING / 2), strengths, 0).max(axis=1)
+        if trailing is not None:
+            own, first = trailing.remembered.addresses
+            is_earlier_visit = (own != first) & (np.abs(addresses - first).min(axis=1) < NEIGHBOURHOOD)
+            rivals = np.where(is_earlier_visit, rivals, np.maximum(rivals, trailing.agreement))
+        if not self._settings.judge_rivals:
+            rivals[:] = 0
+        bars = np.clip(rivals, self.background, _TWIN * self.background)
+        bars *= (self.background / self._chance) ** _CAUTION
+        if trailing is not None and self._settings.judge_rivals:  # However strong, that view is no twin.
+            bars = np.where(is_earlier_visit, bars, np.maximum(bars, trailing.agreement))
+        ratios = np.log(np.maximum(agreements, 0.01) / bars)
+        return Judgement(MOST_FROM_ONE_FRAME * np.tanh(ratios / MOST_FROM_ONE_FRAME), bars, rivals)
+
+    def learn(self, rival: float, step: float) -> None:
+        self._seen = min(self._seen + step, _SETTLING)
+        self.background += (max(rival, self._chance) - self.background) * step / max(self._seen, step, 1e-9)

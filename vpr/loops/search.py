@@ -1,0 +1,110 @@
+"""Finding the few places worth verifying, and verifying them."""
+
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from vpr.config.loops import LoopSettings
+from vpr.database.place import Place
+from vpr.database.places import PlaceDatabase
+from vpr.encoding.normalise import unit
+from vpr.geometry import GpsFix
+from vpr.loops.geotags import gps_sigma
+from vpr.loops.memory import Memory, Remembered
+from vpr.loops.rerank import Matcher, combine
+from vpr.loops.result import Candidate
+
+NEIGHBOURHOOD = 5.0  # In progress. Places further apart than this are distinct.
+_PER_NEIGHBOURHOOD = 2
+_SHORTLIST = 3  # Times the candidates, to leave a choice of neighbourhoods.
+_NEARBY = 2
+_LOCATE_SHORTLIST = 100
+_PRIOR_FRAMES = 10  # The mean of a few frames is mostly those frames, so it starts from zero.
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Match:
+    remembered: Remembered
+    agreement: float
+    similarity: float | None  # None if it was not found by searching.
+
+
+class Search:
+    def __init__(self, database: PlaceDatabase, memory: Memory, settings: LoopSettings) -> None:
+        self._database, self._memory, self._settings = database, memory, settings
+        # Only queries are centred, so places stay comparable however the light has changed since.
+        self._adapts = settings.adaptation > 0 and database.encoder.is_dot_product
+        saved = database.load_state("mean")
+        self._count = json.loads(database.load_state("mean count") or "0")
+        self._mean = np.frombuffer(saved, "<f4").copy() if saved else self._map_mean()
+
+    def _map_mean(self) -> np.ndarray:
+        count = len(self._database)
+        return self._database.mean() * np.float32(count / (count + _PRIOR_FRAMES))
+
+    def save(self) -> None:
+        self._database.save_state("mean", self._mean.astype("<f4").tobytes())
+        self._database.save_state("mean count", json.dumps(self._count).encode())
+
+    def adapt(self, vector: np.ndarray) -> None:
+        if self._adapts:
+            self._count += 1
+            self._mean += (vector - self._mean) / np.float32(
+                min(self._count + _PRIOR_FRAMES, self._settings.adaptation + 1)
+            )
+
+    def centred(self, vector: np.ndarray) -> np.ndarray:
+        return unit(vector - self._mean) if self._adapts else vector
+
+    def matches(
+        self,
+        query: np.ndarray,
+        matcher: Matcher,
+        hidden: Collection[int],
+        count: int,
+        expected: Iterable[Place] = (),
+        gps: GpsFix | None = None,
+    ) -> list[Match]:
+        """Verify the places that a sequence expects, the best near a fix, and `count` from the whole map."""
+        chosen: dict[Place, float | None] = {place: None for place in expected if place.key not in hidden}
+        if gps is not None and len(near := self._near(gps)):
+            chosen.update(self._found(query, _NEARBY, hidden, near))
+        addresses = [self._memory.address(place.recording, place.progress) for place in chosen]
+        wanted = len(chosen) + count
+        for rank, (place, similarity) in enumerate(self._found(query, _SHORTLIST * count, hidden)):
+            address = self._memory.address(place.recording, place.progress)
+            crowd = sum(abs(address - other) < NEIGHBOURHOOD for other in addresses)
+            if place in chosen:
+                chosen[place] = similarity
+            elif len(chosen) < wanted and (crowd < _PER_NEIGHBOURHOOD or rank < _PER_NEIGHBOURHOOD):
+                chosen[place] = similarity
+                addresses.append(address)
+        return [self.verify(matcher, self._memory.recall(place), chosen[place]) for place in chosen]
+
+    @staticmethod
+    def verify(matcher: Matcher, remembered: Remembered, similarity: float | None = None) -> Match:
+        return Match(remembered, matcher.align(remembered.landmarks).agreement, similarity)
+
+    def locate(self, vector: np.ndarray, matcher: Matcher, top: int, gps: GpsFix | None) -> list[Candidate]:
+        query = unit(vector - self._map_mean()) if self._adapts else vector
+        near = self._near(gps) if gps else ()
+        candidates = []
+        for place, similarity in self._found(
+            query, max(top, _LOCATE_SHORTLIST), (), near if len(near) else None
+        ):
+            agreement = matcher.align(self._database.landmarks(place.key)).agreement
+            score = float(np.clip(combine(agreement, similarity), 0, 1))
+            candidates.append(Candidate(place, score, similarity, agreement))
+        return sorted(candidates, key=lambda candidate: (-candidate.score, -candidate.similarity))[:top]
+
+    def _near(self, gps: GpsFix) -> np.ndarray:
+        return self._database.near(gps, self._settings.radius + 4 * gps_sigma(gps))
+
+    def _found(
+        self, query: np.ndarray, count: int, hidden: Collection[int], among: Collection[int] | None = None
+    ) -> list[tuple[Place, float]]:
+        keys, similarities = self._database.search(query, count, hidden=hidden, among=among)
+        places = zip(map(self._database.get, keys), similarities.tolist(), strict=True)
+        return [(place, similarity) for place, similarity in places if place is not None]

@@ -1,0 +1,58 @@
+"""Evidence along a sequence: each match inherits from the earlier match that leads to it best."""
+
+import math
+
+import numpy as np
+
+from vpr.config.loops import LoopSettings
+from vpr.database.place import Place
+from vpr.database.places import PlaceDatabase
+from vpr.loops.memory import offsets
+from vpr.loops.search import Match
+
+_EVEN = 1.8  # The evidence that scores 0.5: more than any one frame can give.
+_MOST_CARRIED = 4.0  # Bounds how far a sequence can coast into new ground.
+_INDEPENDENT = 0.4  # Keyframes closer than this, in progress, repeat each other and count for less.
+_SPEED_RATIO, _SLACK = 2.0, 0.3  # Progress along the map may differ this much from the query's for free.
+_STAYING = 0.3  # The cost, per progress, of a match that stays put while the query moves on.
+_EXPECTED = 5
+_WORTH_FOLLOWING = 0.3
+_GPS_GRACE = 8.0  # The progress for which one agreeing pair of fixes outweighs later ones.
+
+
+def score(evidence: float) -> float:
+    return evidence / (evidence + _EVEN)
+
+
+class Sequences:
+    def __init__(self, database: PlaceDatabase, settings: LoopSettings) -> None:
+        self._database, self._memory = database, settings.memory
+        self.clear()
+
+    def clear(self) -> None:
+        self._places: list[Place] = []
+        self._addresses = np.empty((0, 2))
+        self.evidence = np.empty(0)
+        self.grace = np.empty(0)  # Positive while GPS has lately agreed with the sequence.
+
+    def expected(self, step: float) -> list[Place]:
+        """The places that the strongest sequence should reach after this much progress."""
+        if self.evidence.max(initial=0) < _WORTH_FOLLOWING:
+            return []
+        last = self._places[int(self.evidence.argmax())]
+        around = self._database.neighbours(last.key, _EXPECTED // 2, 2 * _EXPECTED)
+        return sorted(around, key=lambda place: abs(place.progress - last.progress - step))[:_EXPECTED]
+
+    def extend(self, matches: list[Match], evidence: np.ndarray, gps_agrees: np.ndarray, step: float) -> None:
+        addresses = np.array([match.remembered.addresses for match in matches])
+        carried, grace = np.zeros(len(matches)), np.zeros(len(matches))
+        if self._places and self._memory:
+            advance = offsets(addresses, self._addresses)
+            too_slow, too_fast = step / _SPEED_RATIO - advance, advance - step * _SPEED_RATIO
+            cost = np.maximum(np.maximum(too_slow, too_fast) - _SLACK, 0) + _STAYING * step * (advance <= 0)
+            inherited = np.minimum(self.evidence, _MOST_CARRIED) * np.exp(-np.minimum(cost.min(axis=2), 50))
+            carried = inherited.max(axis=1) * math.exp(-step / self._memory)
+            grace = np.where(carried > _WORTH_FOLLOWING, self.grace[inherited.argmax(axis=1)] - step, 0)
+        self._places, self._addresses = [match.remembered.place for match in matches], addresses
+        self.evidence = np.maximum(carried + evidence * min(1.0, step / _INDEPENDENT), 0)
+        self.grace = np.where(gps_agrees, _GPS_GRACE, grace)

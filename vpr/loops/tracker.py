@@ -1,0 +1,189 @@
+"""The decision for one keyframe: which earlier place it shows, if any, and how sure that is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from vpr.config.loops import LoopSettings
+from vpr.database.place import Place
+from vpr.database.places import PlaceDatabase
+from vpr.encoding.description import Description
+from vpr.loops.geotags import Support, support
+from vpr.loops.memory import Memory, Notes, Remembered
+from vpr.loops.recency import Recency
+from vpr.loops.rerank import Matcher
+from vpr.loops.result import Candidate, Constraint, Verdict
+from vpr.loops.rivals import Judgement, Rivals
+from vpr.loops.roll import RollSearch
+from vpr.loops.search import Match, Search
+from vpr.loops.sequence import Sequences, score
+
+_OWN_EVIDENCE = 0.03  # However strong its sequence, a loop must stand out in its own frame.
+_CLEAR = 1.8  # An agreement this many times the background shows that the view is in the map ...
+_BETTER = 1.3  # ... and a rotation is taken up only if it beats the present one by this factor.
+_TRIAL_CANDIDATES = 2
+_WORTH_MEASURING = 0.4  # The evidence of its own for which a match below the threshold is worth a pose.
+_MEASURED = 1.2  # The evidence that a metric pose adds. Twin rooms have one too, so it is not enough alone.
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    place: Place
+    notes: Notes
+    step: float  # The progress since the last keyframe.
+    description: Description
+    matcher: Matcher
+    rolled: Callable[[float], Description]
+    measure: Callable[[Place], Constraint | None]
+    has_depth: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    verdict: Verdict
+    candidates: tuple[Candidate, ...] = ()
+    best: Candidate | None = None
+    revisited: Remembered | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Look:
+    """The map as seen at one roll."""
+
+    roll: float
+    vector: np.ndarray
+    matcher: Matcher
+    matches: list[Match]
+
+    @property
+    def agreement(self) -> float:
+        return max((match.agreement for match in self.matches), default=0.0)
+
+
+class Tracker:
+    def __init__(self, database: PlaceDatabase, memory: Memory, settings: LoopSettings) -> None:
+        self._database, self._settings = database, settings
+        self.search, self.recency = Search(database, memory, settings), Recency(settings)
+        self._rivals, self._sequences = Rivals(database, settings), Sequences(database, settings)
+        self._rolls = RollSearch(settings.max_roll)
+
+    def save(self) -> None:
+        self.search.save()
+        self._rivals.save()
+
+    def reset(self) -> None:
+        self._sequences.clear()
+        self._rolls = RollSearch(self._settings.max_roll)
+
+    def decide(self, query: Query) -> Decision:
+        self.search.adapt(query.description.vector)
+        self.recency.advance(query.place, query.matcher, _CLEAR * self._rivals.background)
+        look = self._best_look(query)
+        if not look.matches:
+            return Decision(self.recency.explain(query.place))
+
+        supports = [support(query.place, query.notes, m.remembered, self._settings) for m in look.matches]
+        behind = self.recency.trailing()
+        judgement = self._rivals.judge(
+            look.matches, supports, behind and self.search.verify(look.matcher, behind)
+        )
+        self._sequences.extend(
+            look.matches, judgement.evidence, np.array([s.gps_agrees for s in supports]), query.step
+        )
+        strongest = int(np.argmax([match.agreement for match in look.matches]))
+        self._rivals.learn(float(judgement.rivals[strongest]), query.step)
+        standing_out = np.flatnonzero(judgement.evidence > _OWN_EVIDENCE)
+        if not len(standing_out):
+            return Decision(self._explain_weak(look.matches[strongest], judgement, strongest))
+        return self._choose(query, look, standing_out, judgement, supports)
+
+    def _best_look(self, query: Query) -> _Look:
+        hidden, expected = set(self.recency.hidden()), self._sequences.expected(query.step)
+        gps = query.place.gps if self._settings.use_gps else None
+
+        def view(roll: float) -> tuple[float, np.ndarray, Matcher]:
+            description = query.rolled(roll) if roll else query.description
+            matcher = Matcher(description.landmarks) if roll else query.matcher
+            return roll, self.search.centred(description.vector), matcher
+
+        def look(roll: float, vector: np.ndarray, matcher: Matcher, thorough: bool = True) -> _Look:
+            count, likely = (
+                (self._settings.candidates, expected) if thorough else (_TRIAL_CANDIDATES, expected[:1])
+            )
+            return _Look(
+                roll, vector, matcher, self.search.matches(vector, matcher, hidden, count, likely, gps)
+            )
+
+        looks = [look(*view(self._rolls.roll))]
+        clear = _CLEAR * self._rivals.background
+        if self._rolls.roll and looks[0].agreement < 2 * clear:  # Upright costs no second encoding.
+            looks.append(look(*view(0.0), thorough=False))
+        if looks[0].matches:
+            looks += [
+                look(*view(roll), thorough=False) for roll in self._rolls.trials(looks[0].agreement, clear)
+            ]
+        best = max(looks, key=lambda other: other.agreement)
+        if best.agreement > (max(clear, _BETTER * looks[0].agreement) if best.roll else looks[0].agreement):
+            self._rolls.roll = best.roll
+            return look(best.roll, best.vector, best.matcher)
+        return looks[0]
+
+    def _choose(
+        self,
+        query: Query,
+        look: _Look,
+        standing_out: np.ndarray,
+        judgement: Judgement,
+        supports: list[Support],
+    ) -> Decision:
+        threshold, evidence = self._settings.threshold, self._sequences.evidence
+        # One bad fix must not break a sequence that GPS has been agreeing with.
+        weights = np.array(
+            [
+                1.0 if s.objection and s.objection.gate == "gps" and grace > 0 else s.weight
+                for s, grace in zip(supports, self._sequences.grace, strict=True)
+            ]
+        )
+        first, *others = sorted(
+            standing_out, key=lambda i: (-evidence[i] * weights[i], -judgement.evidence[i])
+        )
+        best_score, constraint = score(evidence[first] * weights[first]), None
+        if_measured = score((evidence[first] + _MEASURED) * weights[first])
+        is_promising = (
+            query.has_depth and judgement.evidence[first] > _WORTH_MEASURING and if_measured > threshold
+        )
+        if best_score > threshold or is_promising:
+            constraint = query.measure(look.matches[first].remembered.place)
+        if constraint and constraint.has_scale:
+            best_score = if_measured
+
+        best = self._candidate(look, first, best_score, constraint) if weights[first] else None
+        if best and best.score > threshold:
+            scores = {i: score(evidence[i] * weights[i]) for i in others}
+            runners_up = (self._candidate(look, i, scores[i]) for i in others if scores[i] > threshold)
+            verdict = Verdict("loop", "the score is {:.2f}, over {:.2f}", best.score, threshold)
+            return Decision(verdict, (best, *runners_up), best, look.matches[first].remembered)
+        unweighted = max(standing_out, key=lambda i: evidence[i])
+        objection = supports[unweighted].objection
+        if objection and (best is None or score(evidence[unweighted]) > threshold):
+            return Decision(objection, best=best)
+        return Decision(
+            Verdict("threshold", "the score is {:.2f} of {:.2f}", best_score, threshold), best=best
+        )
+
+    def _candidate(
+        self, look: _Look, index: int, value: float, constraint: Constraint | None = None
+    ) -> Candidate:
+        match = look.matches[index]
+        place, similarity = match.remembered.place, match.similarity
+        if similarity is None:
+            similarity = float(self._database.similarities(look.vector, [place.key])[0])
+        return Candidate(place, float(value), similarity, match.agreement, constraint)
+
+    def _explain_weak(self, match: Match, judgement: Judgement, index: int) -> Verdict:
+        needed = float(judgement.bars[index] * np.exp(_OWN_EVIDENCE))
+        if match.agreement > _CLEAR * self._settings.chance_agreement:
+            text = "the agreement is {:.2f}, and with look-alike places about it needs {:.2f}"
+            return Verdict("ambiguous", text, match.agreement, needed)
+        return Verdict("agreement", "the best agreement is {:.2f} of {:.2f}", match.agreement, needed)
