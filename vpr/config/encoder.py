@@ -84,7 +84,7 @@ class EncoderSettings(Section):
         description="SDE: bin scale and orientation together with position; null is true for keypoints.",
     )
     sde_epsilon: float = Field(
-        default=0.1, gt=0, le=4, description="SDE: an entropy E becomes exp(E) to this power."
+        default=0.2, gt=0, le=4, description="SDE: an entropy E becomes exp(E) to this power."
     )
     whiten: int = Field(
         default=0,

@@ -73,6 +73,10 @@ class FusedSums:
     def __init__(self, source: DenseSift, arrays: dict[str, np.ndarray]) -> None:
         self._settings, self._grid = source.settings, source.grid
         self._vocabulary = DenseVocabulary(arrays["centres"], arrays["projection"])
+        if source.settings.tiles:
+            # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it gives the
+            # tiles' megabytes back after each image, and the page faults cost more than the encoding.
+            np.empty(8 << 20, np.uint8)
         self._layout = lru_cache(maxsize=4)(self._find_layout)
 
     def __call__(self, grey: np.ndarray, roll: float) -> tuple[Sums, Landmarks]:

@@ -98,10 +98,11 @@ class Pipeline:
         if settings.normalise == "none":
             return vectors / np.float32(sums.scale)
         if sums.entropies is not None:
+            occupied = np.isfinite(sums.entropies[:, : settings.words]).sum(axis=1)
             if not intra:  # As long as they would be if intra-normalised, so that epsilon means the same.
-                occupied = np.isfinite(sums.entropies[:, : settings.words]).sum(axis=1)
                 vectors[:, : origins.size] *= np.sqrt(occupied / np.maximum(energies, 1e-24))[:, None]
-            np.exp(np.float32(settings.sde_epsilon) * sums.entropies, out=vectors[:, origins.size :])
+            spread = np.exp(np.float32(settings.sde_epsilon) * np.maximum(sums.entropies, 0))
+            vectors[:, origins.size :] = spread * (occupied > 0)[:, None]
         power_and_l2(vectors, self._power)
         return aggregation.finish(vectors)
 

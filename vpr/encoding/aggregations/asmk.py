@@ -43,7 +43,7 @@ class Asmk(Vlad):
         words, size = len(self.centres), self.centres.size
         blocks = vectors[:, :size].reshape(len(vectors), words, -1)
         if self.settings.sde:
-            blocks = np.dstack([blocks, vectors[:, size : size + words]])
+            blocks = np.dstack([blocks, vectors[:, size : size + words] * blocks.any(axis=2)])
         slots = np.stack([self._close_up(unit(row)) for row in blocks]) if self._named else blocks
         return unit(slots.reshape(len(vectors), -1))
 
