@@ -36,7 +36,7 @@ class DenseGrid:
 
     def _find_clear(self, shape: tuple[int, int], size: int, roll: float) -> np.ndarray:
         """The pixels on which a descriptor can be centred without any of it touching the robot's body."""
-        clear = np.full(shape, 255, np.uint8)
+        clear: np.ndarray = np.full(shape, 255, np.uint8)
         if self._mask is not None:
             reach = 3 * size + 2  # Two and a half bins, the smoothing and the gradient.
             clear = cv2.resize(self._mask, shape[::-1], interpolation=cv2.INTER_AREA)

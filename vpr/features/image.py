@@ -63,4 +63,4 @@ def is_blank(grey: np.ndarray) -> bool:
     noise = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L1) / grey.size / 4
     coarse = resize(grey, (grey.shape[1] // 4, grey.shape[0] // 4))
     edges = np.abs(cv2.Laplacian(coarse, cv2.CV_16S)) > max(6.0, 4 * noise)
-    return np.count_nonzero(edges) < 0.01 * edges.size
+    return bool(np.count_nonzero(edges) < 0.01 * edges.size)

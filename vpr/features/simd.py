@@ -8,32 +8,34 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
 from llvmlite import ir
+from numba import extending, njit
 from numba.core import cgutils, codegen, config, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
-_FEATURES = (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
-    ","
-)
+_GIVEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = (codegen.get_host_cpu_features() if _GIVEN_FEATURES is None else _GIVEN_FEATURES).split(",")
 LANES = 16 if "+avx512bw" in _FEATURES else 8
 _INT32 = ir.IntType(32)
+# numba's own annotations know neither all its options nor that callers omit an intrinsic's first argument.
+_compile: Any = njit
+intrinsic: Any = extending.intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the machine code for later runs."""
     options = {"nogil": True, "error_model": "numpy"}
     try:
-        return numba.njit(cache=True, **options)(function)
+        return _compile(cache=True, **options)(function)
     except RuntimeError:  # Neither the installation nor the home folder can be written.
-        return numba.njit(**options)(function)
+        return _compile(**options)(function)
 
 
-inline: Any = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+inline = _compile(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: types.Type, lanes: int) -> None:
+    def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         self.is_float = isinstance(dtype, types.Float)
         super().__init__(f"Vector({dtype}, {lanes})")

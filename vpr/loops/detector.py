@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -133,7 +133,7 @@ class LoopDetector:
             travelled,
             self._progress,
         )
-        rolled, measure = partial(self._describe, frame.image), partial(self._measure, frame)
+        rolled, measure = partial(self._describe, frame.image), cache(partial(self._measure, frame))
         has_depth = frame.depth is not None or frame.right is not None
         decision = self._tracker.decide(
             Query(place, notes, step, description, prepared.matcher, rolled, measure, has_depth)

@@ -1,7 +1,7 @@
 """Spatial verification: landmarks that choose each other, and whose neighbours move as they do."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -94,7 +94,7 @@ def _align(
 
     support, moved = 0, 0.0
     for i in range(matches):
-        alike = np.int16(-1)
+        alike: Any = np.int16(-1)  # Narrow, so that more fit in a register.
         for j in range(matches):
             near = _within(x[j], x[i], _REACH) & _within(y[j], y[i], _REACH)
             alike = np.int16(alike + (near & _within(dx[j], dx[i], _SLACK) & _within(dy[j], dy[i], _SLACK)))
@@ -104,5 +104,5 @@ def _align(
 
 
 @kernel
-def _within(a: int, b: int, limit: int) -> bool:
+def _within(a: int, b: int, limit: int) -> np.bool_:
     return np.uint16(a - b + limit) <= np.uint16(2 * limit)

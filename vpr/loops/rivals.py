@@ -23,6 +23,7 @@ class Judgement:
     evidence: np.ndarray  # For each match, about the log of its agreement over its bar.
     bars: np.ndarray
     rivals: np.ndarray
+    trailing: np.ndarray  # The rival that is the view of where the robot just was.
 
 
 class Rivals:
@@ -43,18 +44,19 @@ class Rivals:
         # Places of unconnected recordings may well show the same ground, so they are not rivals.
         apart = np.abs(offsets(addresses, addresses)).min(axis=2)
         rivals = np.where((apart > NEIGHBOURHOOD) & (apart < RECORDING_SPACING / 2), strengths, 0).max(axis=1)
-        if trailing is not None:
+        behind = np.zeros(len(matches))
+        if trailing is not None:  # It is no rival to an earlier visit of its own ground.
             own, first = trailing.remembered.addresses
-            is_earlier_visit = (own != first) & (np.abs(addresses - first).min(axis=1) < NEIGHBOURHOOD)
-            rivals = np.where(is_earlier_visit, rivals, np.maximum(rivals, trailing.agreement))
+            behind[(own == first) | (np.abs(addresses - first).min(axis=1) > NEIGHBOURHOOD)] = (
+                trailing.agreement
+            )
         if not self._settings.judge_rivals:
-            rivals[:] = 0
-        bars = np.clip(rivals, self.background, _TWIN * self.background)
-        bars *= (self.background / self._chance) ** _CAUTION
-        if trailing is not None and self._settings.judge_rivals:  # However strong, that view is no twin.
-            bars = np.where(is_earlier_visit, bars, np.maximum(bars, trailing.agreement))
+            rivals[:] = behind[:] = 0
+        caution = (self.background / self._chance) ** _CAUTION
+        rivals = np.maximum(rivals, behind)
+        bars = np.maximum(caution * np.clip(rivals, self.background, _TWIN * self.background), behind)
         ratios = np.log(np.maximum(agreements, 0.01) / bars)
-        return Judgement(MOST_FROM_ONE_FRAME * np.tanh(ratios / MOST_FROM_ONE_FRAME), bars, rivals)
+        return Judgement(MOST_FROM_ONE_FRAME * np.tanh(ratios / MOST_FROM_ONE_FRAME), bars, rivals, behind)
 
     def learn(self, rival: float, step: float) -> None:
         self._seen = min(self._seen + step, _SETTLING)

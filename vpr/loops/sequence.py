@@ -43,7 +43,8 @@ class Sequences:
         around = self._database.neighbours(last.key, _EXPECTED // 2, 2 * _EXPECTED)
         return sorted(around, key=lambda place: abs(place.progress - last.progress - step))[:_EXPECTED]
 
-    def extend(self, matches: list[Match], evidence: np.ndarray, gps_agrees: np.ndarray, step: float) -> None:
+    def follow(self, matches: list[Match], gps_agrees: list[bool], step: float) -> np.ndarray:
+        """Move on to a new keyframe's matches, and return the evidence that each inherits."""
         addresses = np.array([match.remembered.addresses for match in matches])
         carried, grace = np.zeros(len(matches)), np.zeros(len(matches))
         if self._places and self._memory:
@@ -54,5 +55,8 @@ class Sequences:
             carried = inherited.max(axis=1) * math.exp(-step / self._memory)
             grace = np.where(carried > _WORTH_FOLLOWING, self.grace[inherited.argmax(axis=1)] - step, 0)
         self._places, self._addresses = [match.remembered.place for match in matches], addresses
-        self.evidence = np.maximum(carried + evidence * min(1.0, step / _INDEPENDENT), 0)
-        self.grace = np.where(gps_agrees, _GPS_GRACE, grace)
+        self.evidence, self.grace = carried, np.where(gps_agrees, _GPS_GRACE, grace)
+        return carried
+
+    def add(self, evidence: np.ndarray, step: float) -> None:
+        self.evidence = np.maximum(self.evidence + evidence * min(1.0, step / _INDEPENDENT), 0)

@@ -23,8 +23,8 @@ _OWN_EVIDENCE = 0.03  # However strong its sequence, a loop must stand out in it
 _CLEAR = 1.8  # An agreement this many times the background shows that the view is in the map ...
 _BETTER = 1.3  # ... and a rotation is taken up only if it beats the present one by this factor.
 _TRIAL_CANDIDATES = 2
-_WORTH_MEASURING = 0.4  # The evidence of its own for which a match below the threshold is worth a pose.
-_MEASURED = 1.2  # The evidence that a metric pose adds. Twin rooms have one too, so it is not enough alone.
+_WORTH_MEASURING = 2.5  # Times chance: with depth, a match this good is tried for a metric pose ...
+_MEASURED = 1.2  # ... which is this much evidence, rivals or not. It takes two in sequence to close a loop.
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,12 +85,12 @@ class Tracker:
 
         supports = [support(query.place, query.notes, m.remembered, self._settings) for m in look.matches]
         behind = self.recency.trailing()
-        judgement = self._rivals.judge(
-            look.matches, supports, behind and self.search.verify(look.matcher, behind)
-        )
-        self._sequences.extend(
-            look.matches, judgement.evidence, np.array([s.gps_agrees for s in supports]), query.step
-        )
+        trailing = self.search.verify(look.matcher, behind) if behind else None
+        judgement = self._rivals.judge(look.matches, supports, trailing)
+        carried = self._sequences.follow(look.matches, [s.gps_agrees for s in supports], query.step)
+        if query.has_depth:
+            self._measure_one(query, look, judgement, (1 + carried) * [s.weight for s in supports])
+        self._sequences.add(judgement.evidence, query.step)
         strongest = int(np.argmax([match.agreement for match in look.matches]))
         self._rivals.learn(float(judgement.rivals[strongest]), query.step)
         standing_out = np.flatnonzero(judgement.evidence > _OWN_EVIDENCE)
@@ -129,6 +129,19 @@ class Tracker:
             return look(best.roll, best.vector, best.matcher)
         return looks[0]
 
+    def _measure_one(self, query: Query, look: _Look, judgement: Judgement, prospects: np.ndarray) -> None:
+        """In one room, every earlier pass is a rival to every other. Geometry can see past that."""
+        agreements = np.array([match.agreement for match in look.matches])
+        eligible = agreements > np.maximum(
+            _WORTH_MEASURING * self._settings.chance_agreement, judgement.trailing
+        )
+        prospects = prospects * agreements * eligible
+        if prospects.any():
+            index = int(prospects.argmax())
+            constraint = query.measure(look.matches[index].remembered.place)
+            if constraint and constraint.has_scale:
+                judgement.evidence[index] = max(judgement.evidence[index], _MEASURED)
+
     def _choose(
         self,
         query: Query,
@@ -148,16 +161,8 @@ class Tracker:
         first, *others = sorted(
             standing_out, key=lambda i: (-evidence[i] * weights[i], -judgement.evidence[i])
         )
-        best_score, constraint = score(evidence[first] * weights[first]), None
-        if_measured = score((evidence[first] + _MEASURED) * weights[first])
-        is_promising = (
-            query.has_depth and judgement.evidence[first] > _WORTH_MEASURING and if_measured > threshold
-        )
-        if best_score > threshold or is_promising:
-            constraint = query.measure(look.matches[first].remembered.place)
-        if constraint and constraint.has_scale:
-            best_score = if_measured
-
+        best_score = score(evidence[first] * weights[first])
+        constraint = query.measure(look.matches[first].remembered.place) if best_score > threshold else None
         best = self._candidate(look, first, best_score, constraint) if weights[first] else None
         if best and best.score > threshold:
             scores = {i: score(evidence[i] * weights[i]) for i in others}
