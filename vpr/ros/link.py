@@ -90,6 +90,7 @@ def connect(version: int | None, arguments: list[str]) -> Link:
         import_module("vpr.ros.outputs")
     except ImportError as error:
         raise VprError(
-            f"ROS {chosen} cannot be imported ({str(error).splitlines()[0]}); source its setup.bash and use a Python that sees its packages"
+            f"ROS {chosen} cannot be imported ({str(error).splitlines()[0]}); "
+            "source its setup.bash and use a Python that sees its packages"
         ) from error
     return adapter.RosLink(arguments)

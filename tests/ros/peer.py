@@ -1,0 +1,134 @@
+"""The rest of the robot, in a process of its own: `python peer.py 1|2`.
+
+It prints what the node publishes as JSON lines, and takes commands as JSON lines.
+It shares no code with the node.
+"""
+
+import json
+import sys
+import threading
+import time
+from importlib import import_module
+from pathlib import Path
+
+from diagnostic_msgs.msg import DiagnosticArray
+from sensor_msgs.msg import CompressedImage, Image
+from std_srvs.srv import Trigger
+from visualization_msgs.msg import MarkerArray
+
+TOPICS = {
+    "/vpr/loops": DiagnosticArray,
+    "/vpr/candidates": DiagnosticArray,
+    "/diagnostics": DiagnosticArray,
+    "/vpr/markers": MarkerArray,
+    "/vpr/pair": Image,
+}
+
+
+def say(kind, content):
+    sys.stdout.write(json.dumps([kind, content]) + "\n")
+    sys.stdout.flush()
+
+
+def hear(topic, message):
+    if isinstance(message, Image):
+        content = {"shape": [message.height, message.width, 3], "bytes": len(message.data)}
+    elif isinstance(message, MarkerArray):
+        content = [
+            [m.ns, m.id, m.header.frame_id, [[p.x, p.y, p.z] for p in m.points]] for m in message.markers
+        ]
+    else:
+        stamp = message.header.stamp
+        seconds = stamp.to_sec() if hasattr(stamp, "to_sec") else stamp.sec + stamp.nanosec / 1e9
+        content = [
+            {"stamp": seconds, "text": status.message, "ok": status.level == status.OK}
+            | {pair.key: pair.value for pair in status.values}
+            for status in message.status
+        ]
+    say(topic, content)
+
+
+def until(condition):
+    while not condition():
+        time.sleep(0.02)
+
+
+class Ros1:
+    def __init__(self):
+        self.rospy = import_module("rospy")
+        self.rospy.init_node("peer", disable_signals=True)
+        for topic, kind in TOPICS.items():
+            self.rospy.Subscriber(topic, kind, lambda message, topic=topic: hear(topic, message))
+
+    def call(self, service):
+        self.rospy.wait_for_service(service)
+        response = self.rospy.ServiceProxy(service, Trigger)()
+        return response.success, response.message
+
+    def rubbish(self, topic):
+        self.publisher = self.rospy.Publisher(topic, CompressedImage, queue_size=1, latch=True)
+        self.publisher.publish(CompressedImage(format="jpeg", data=b"rubbish"))
+
+
+class Ros2:
+    def __init__(self):
+        import rclpy
+
+        rclpy.init()
+        self.node, self.publishers = rclpy.create_node("peer"), {}
+        for topic, kind in TOPICS.items():
+            self.node.create_subscription(
+                kind, topic, lambda message, topic=topic: hear(topic, message), 1000
+            )
+        threading.Thread(target=rclpy.spin, args=(self.node,), daemon=True).start()
+
+    def _ask(self, kind, service, request):
+        client = self.node.create_client(kind, service)
+        client.wait_for_service()
+        return client.call(request)
+
+    def call(self, service):
+        response = self._ask(Trigger, service, Trigger.Request())
+        return response.success, response.message
+
+    def parameter(self, name):
+        from rcl_interfaces.srv import GetParameters
+        from rclpy.parameter import parameter_value_to_python
+
+        response = self._ask(GetParameters, "/vpr/get_parameters", GetParameters.Request(names=[name]))
+        return parameter_value_to_python(response.values[0])
+
+    def rubbish(self, topic):
+        self.publishers[topic].publish(CompressedImage(format="jpeg", data=b"rubbish"))
+
+    def play(self, bag, reliable, period, images):
+        """The bag's first images, one each `period`, with what comes between them."""
+        from rclpy.qos import QoSProfile, ReliabilityPolicy
+        from rosbags.highlevel import AnyReader
+
+        policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+        with AnyReader([Path(bag)]) as reader:
+            connections = [
+                one for one in reader.connections if one.topic != "/tf_static"
+            ]  # No tf2_msgs wheel.
+            for connection in connections:
+                package, _, name = connection.msgtype.split("/")
+                kind, qos = (
+                    getattr(import_module(f"{package}.msg"), name),
+                    QoSProfile(depth=1000, reliability=policy),
+                )
+                self.publishers[connection.topic] = self.node.create_publisher(kind, connection.topic, qos)
+            until(lambda: all(publisher.get_subscription_count() for publisher in self.publishers.values()))
+            for connection, _, raw in reader.messages(connections):
+                self.publishers[connection.topic].publish(bytes(raw))
+                if connection.topic.startswith("/camera/image_raw"):
+                    time.sleep(period)
+                    if not (images := images - 1):
+                        break
+
+
+if __name__ == "__main__":
+    peer = {"1": Ros1, "2": Ros2}[sys.argv[1]]()
+    for line in sys.stdin:
+        command, *arguments = json.loads(line)
+        say("answer", getattr(peer, command)(*arguments))
