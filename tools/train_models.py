@@ -17,7 +17,7 @@ MODELS = Path(__file__).resolve().parents[1] / "vpr/models"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("presets", nargs="*", default=["fast", "densevlad", "multivlad"])
+    parser.add_argument("presets", nargs="*", default=["fast", "densevlad", "learned", "multivlad"])
     arguments = parser.parse_args()
 
     def photos() -> Iterator[np.ndarray]:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from vpr.config.network import NetVladSettings, NetworkSettings
 from vpr.config.section import Section
 
 
@@ -14,7 +15,9 @@ class EncoderSettings(Section):
     mask: str | None = Field(
         default=None, description="An image that is black where the robot sees its own body."
     )
-    features: str = Field(default="dense", description="The local features: dense or sift, or a network's.")
+    features: str = Field(
+        default="dense", description="The local features: dense, sift, dinov2, mop, onnx or plugin."
+    )
     side: int = Field(
         default=320, ge=64, le=2048, description="The size that images are resized to, in pixels."
     )
@@ -49,6 +52,13 @@ class EncoderSettings(Section):
     )
     local_row: bool = Field(
         default=True, description="A reduced local descriptor's last dimension is its image row."
+    )
+    landmark_dimensions: int = Field(
+        default=32,
+        ge=32,
+        le=256,
+        multiple_of=32,
+        description="Bytes of each landmark that re-ranking compares, if the model's PCA has as many.",
     )
     aggregation: str = Field(
         default="vlad", description="vlad, bow, fisher, asmk, asmk*, triangulation, democratic or netvlad."
@@ -102,6 +112,8 @@ class EncoderSettings(Section):
         le=1024,
         description="`vpr eval`: bytes of each database vector's product code; 0 is off.",
     )
+    network: NetworkSettings = Field(default_factory=NetworkSettings)
+    netvlad: NetVladSettings = Field(default_factory=NetVladSettings)
 
     @property
     def vocabulary_roots(self) -> tuple[float, ...]:
@@ -132,7 +144,7 @@ class EncoderSettings(Section):
             and (self.sde or self.signed_power != 1),
             "rotate needs whiten, the number of axes to keep": self.rotate and not self.whiten,
             f"{kind} has no residuals; turn off unit_residuals and lcs": (self.unit_residuals or self.lcs)
-            and (anchored or kind in ("bow", "fisher")),
+            and (anchored or kind in ("bow", "fisher", "netvlad")),
             f"{kind} compares the words of one vocabulary; it takes no whiten, quantise or other normalise": (
                 selective and (self.whiten or self.quantise or joined > 1 or self.normalise != "intra")
             ),

@@ -62,6 +62,7 @@ def can_fuse(settings: EncoderSettings) -> bool:
         and settings.aggregation in ("vlad", "asmk", "asmk*", "bow")
         and settings.vocabulary_roots == (0.5,)
         and not settings.unit_residuals
+        and settings.landmark_dimensions == 32
         and settings.words <= INDEX_MASK + 1
         and (not reduced or (settings.local_row and settings.local_dimensions % 32 == 0))
     )

@@ -11,7 +11,6 @@ from vpr.features.landmarks import Landmarks
 from vpr.features.local import LocalFeatures
 from vpr.features.projection import _ROW_WEIGHT, fit_projection
 
-_LANDMARK_DIMENSIONS = 32
 _LANDMARK_CELLS = 1200
 
 
@@ -24,7 +23,7 @@ def fit_embedding(descriptors: np.ndarray, settings: EncoderSettings) -> np.ndar
     """The projection, which landmarks need even if the descriptors are not reduced."""
     reduced = settings.local_dimensions < descriptors.shape[1]
     rows = settings.local_dimensions + (not settings.local_row) if reduced else 0
-    return fit_projection(descriptors, max(rows, _LANDMARK_DIMENSIONS))
+    return fit_projection(descriptors, max(rows, settings.landmark_dimensions))
 
 
 def embed(
@@ -47,14 +46,17 @@ def _reduce(
     return unit(np.column_stack([reduced, (_ROW_WEIGHT * (heights - 0.5)).astype(np.float32)]))
 
 
-def grid_landmarks(features: LocalFeatures, root: float, projection: np.ndarray) -> Landmarks | None:
-    if features.landmarks or features.grid is None or len(projection) < _LANDMARK_DIMENSIONS:
+def grid_landmarks(
+    features: LocalFeatures, projection: np.ndarray, settings: EncoderSettings
+) -> Landmarks | None:
+    root, size = settings.roots[0], min(settings.landmark_dimensions, len(projection) // 32 * 32)
+    if features.landmarks or features.grid is None or not size:
         return features.landmarks
     every = max(1, math.ceil(math.sqrt(features.grid.size / _LANDMARK_CELLS) - 0.1))
     cells = features.grid[::every, ::every]
     chosen = cells[cells >= 0]
     descriptors = rooted(features.descriptors[chosen], root)
-    reduced = _reduce(descriptors, features.positions[chosen, 1], projection, _LANDMARK_DIMENSIONS)
-    grid = np.zeros((*cells.shape, _LANDMARK_DIMENSIONS), np.int8)
+    reduced = _reduce(descriptors, features.positions[chosen, 1], projection, size)
+    grid = np.zeros((*cells.shape, size), np.int8)
     grid[cells >= 0] = np.rint(landmarks.LENGTH * reduced).clip(-landmarks.LIMIT, landmarks.LIMIT)
     return Landmarks(grid)

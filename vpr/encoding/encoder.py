@@ -22,6 +22,7 @@ from vpr.encoding.model import Model
 from vpr.encoding.model_fit import check_fit, training_record
 from vpr.encoding.normalise import unit
 from vpr.encoding.pipeline import Pipeline
+from vpr.encoding.stored_source import StoredSource, source_facts
 from vpr.encoding.tables import look_up
 from vpr.encoding.whitening import reduce
 from vpr.errors import VprError
@@ -87,7 +88,7 @@ class Encoder:
         if self.pipeline is None:
             vectors = reduce(unit(features.descriptors), self.model.arrays, self.settings)
             return Description(vectors, features.landmarks, is_blank(to_grey(image)))
-        landmarks = grid_landmarks(features, self.settings.roots[0], self.model.arrays["projection"])
+        landmarks = grid_landmarks(features, self.model.arrays["projection"], self.settings)
         return self._finish(to_grey(image), self.pipeline.sums(features), landmarks)
 
     def _finish(self, grey: np.ndarray, sums: list[Sums], landmarks: Landmarks | None) -> Description:
@@ -121,14 +122,15 @@ class Encoder:
         return digest.hexdigest()[:16]
 
     def to_bytes(self) -> bytes:
-        """Everything needed to make the same encoder on another machine."""
+        """Everything needed to make the same encoder on another machine, but for a network's weights."""
         mask = {} if self.source.mask is None else {"mask": cv2.imencode(".png", self.source.mask)[1]}
         settings = self.settings.model_dump(mode="json")
         info = {"settings": settings, "model": self.model.info, "sums": self._stores_sums}
-        return Model(self.model.arrays | mask, info).to_bytes()
+        return Model(self.model.arrays | mask, info | {"network": source_facts(self.source)}).to_bytes()
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Encoder":
+    def from_bytes(cls, data: bytes, trusted: bool = False) -> "Encoder":
+        """`trusted`: the user chose this encoder, so a plugin that it names may be run."""
         bundle = Model.from_bytes(data)
         arrays = dict(bundle.arrays)
         mask = cv2.imdecode(arrays.pop("mask"), cv2.IMREAD_GRAYSCALE) if "mask" in arrays else None
@@ -136,9 +138,10 @@ class Encoder:
             settings = EncoderSettings.model_validate(bundle.info["settings"])
         except ValidationError as error:
             raise VprError("the stored encoder has settings from a newer vpr; upgrade vpr") from error
-        return cls(
-            settings, Model(arrays, bundle.info["model"]), mask, stores_sums=bool(bundle.info.get("sums"))
-        )
+        facts = bundle.info.get("network")
+        needs_network = facts or settings.features == "plugin"
+        source = StoredSource(settings, mask, facts or {}, trusted) if needs_network else None
+        return cls(settings, Model(arrays, bundle.info["model"]), mask, source, bool(bundle.info.get("sums")))
 
 
 def open_features(settings: EncoderSettings, mask: np.ndarray | None = None) -> FeatureSource:

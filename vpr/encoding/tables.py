@@ -9,6 +9,10 @@ TABLES = {
     "features": {
         "dense": "vpr.encoding.dense_source:DenseSift",
         "sift": "vpr.features.sift:KeypointSift",
+        "dinov2": "vpr.features.networks.dinov2:Dinov2",
+        "mop": "vpr.features.networks.mop:MultiScalePatches",
+        "onnx": "vpr.features.networks.own:OwnNetwork",
+        "plugin": "vpr.features.networks.own:OwnNetwork",
     },
     "aggregation": {
         "vlad": "vpr.encoding.aggregations.vlad:Vlad",
@@ -18,6 +22,7 @@ TABLES = {
         "asmk*": "vpr.encoding.aggregations.asmk:BinaryAsmk",
         "triangulation": "vpr.encoding.aggregations.triangulation:Triangulation",
         "democratic": "vpr.encoding.aggregations.triangulation:Democratic",
+        "netvlad": "vpr.encoding.aggregations.netvlad:NetVlad",
     },
 }
 

@@ -71,7 +71,7 @@ class Portable:
             raise VprError(
                 "a Dask worker runs another version of vpr; install this one there, and restart it"
             )
-        return vpr.Encoder.from_bytes(self.data)
+        return vpr.Encoder.from_bytes(self.data, trusted=True)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"data": self.data, "_code": self._code}

@@ -1,0 +1,1 @@
+"""Local features from neural networks. Only these modules import torch or onnxruntime."""

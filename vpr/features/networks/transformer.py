@@ -1,0 +1,130 @@
+"""DINOv2's forward pass, for inference alone: scales folded into the weights, and no layer too many."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from vpr.errors import VprError, import_extra
+from vpr.features.networks.runtime import Runtime, torch
+from vpr.features.networks.weights import Checkpoint
+
+Tensor = Any
+Linear = tuple[Tensor, Tensor]  # Weight and bias.
+F = torch.nn.functional
+_FACETS = ("query", "key", "value")
+_SMALL_ATTENTION = 1024  # Up to this many tokens, plain bfloat16 products beat the CPU's fused attention.
+
+
+class Layer(NamedTuple):
+    facets: Linear
+    mixed: Linear
+    up: Linear
+    down: Linear
+
+
+class Transformer:
+    """`layers` count from 1 and ascend."""
+
+    def __init__(self, checkpoint: Checkpoint, layers: Sequence[int], facet: str, runtime: Runtime) -> None:
+        self._wanted, self._facet, self._runtime = layers, facet, runtime
+        self._positions = lru_cache(maxsize=16)(self._find_positions)
+        safetensors = import_extra("safetensors", "learned")
+        try:
+            with safetensors.safe_open(checkpoint.weights, "pt") as file:
+                self._load(file, checkpoint.config)
+        except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
+            raise VprError(
+                f"{checkpoint.weights} is damaged, or does not fit its config.json; download it again"
+            ) from error
+
+    def _load(self, file: Any, config: dict[str, Any]) -> None:
+        names = {name.removeprefix(config["model_type"] + "."): name for name in file.keys()}  # noqa: SIM118
+        self._heads, self._epsilon = config["num_attention_heads"], config.get("layer_norm_eps", 1e-6)
+        self._gated, self._depth = config.get("use_swiglu_ffn", False), config["num_hidden_layers"]
+        self._antialias = config["model_type"] == "dinov2_with_registers"
+
+        def get(name: str) -> Tensor:
+            return file.get_tensor(names[name]).to(self._runtime.device, torch.float32)
+
+        def linear(name: str) -> Linear:
+            weight = get(f"{name}.weight").flatten(1)
+            return weight, get(f"{name}.bias") if f"{name}.bias" in names else weight.new_zeros(len(weight))
+
+        def after_norm(norm: str, *parts: str) -> Linear:
+            weight, bias = map(torch.cat, zip(*map(linear, parts), strict=True))
+            return self._lowered(weight * get(f"{norm}.weight"), bias + weight @ get(f"{norm}.bias"))
+
+        def before_scale(part: str, scale: str) -> Linear:
+            (weight, bias), factors = linear(part), get(f"{scale}.lambda1")
+            return self._lowered(weight * factors[:, None], bias * factors)
+
+        up, down = ("weights_in", "weights_out") if self._gated else ("fc1", "fc2")
+        self._layers = [
+            Layer(
+                after_norm(f"{at}.norm1", *(f"{at}.attention.attention.{facet}" for facet in _FACETS)),
+                before_scale(f"{at}.attention.output.dense", f"{at}.layer_scale1"),
+                after_norm(f"{at}.norm2", f"{at}.mlp.{up}"),
+                before_scale(f"{at}.mlp.{down}", f"{at}.layer_scale2"),
+            )
+            for at in (f"encoder.layer.{number}" for number in range(self._wanted[-1]))
+        ]
+        self._embedding = self._lowered(*linear("embeddings.patch_embeddings.projection"))
+        self.width, self.patch = len(self._embedding[0]), math.isqrt(self._embedding[0].shape[1] // 3)
+        self._last_norm = get("layernorm.weight"), get("layernorm.bias")
+        positions = get("embeddings.position_embeddings")
+        self._trained_positions = positions[0, 1:].T.unflatten(1, [math.isqrt(positions.shape[1] - 1)] * 2)
+        registers = [get(name) for name in ["embeddings.register_tokens"] if name in names]
+        self._leading = torch.cat([get("embeddings.cls_token") + positions[:, :1], *registers], dim=1)
+
+    def _lowered(self, weight: Tensor, bias: Tensor) -> Linear:
+        return weight.to(self._runtime.dtype), bias.to(self._runtime.dtype)
+
+    def _find_positions(self, rows: int, columns: int) -> Tensor:
+        grid = F.interpolate(
+            self._trained_positions[None], (rows, columns), mode="bicubic", antialias=self._antialias
+        )
+        return grid.flatten(2).mT.contiguous()
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """From images x 3 x height x width to images x rows x columns x layers x width, in float32."""
+        rows, columns = (side // self.patch for side in pixels.shape[2:])
+        patches = pixels.to(self._runtime.dtype).reshape(-1, 3, rows, self.patch, columns, self.patch)
+        patches = patches.permute(0, 2, 4, 1, 3, 5).reshape(len(pixels), rows * columns, -1)
+        # The running sum stays in float32: bfloat16 would round away the small layers' share.
+        tokens = F.linear(patches, *self._embedding) + self._positions(rows, columns)
+        tokens = torch.cat([self._leading.expand(len(pixels), -1, -1), tokens], dim=1)
+        found = []
+        for number, layer in enumerate(self._layers, 1):
+            facets = F.linear(self._normalised(tokens), *layer.facets)
+            if number in self._wanted and self._facet in _FACETS:
+                found.append(facets.chunk(3, dim=-1)[_FACETS.index(self._facet)].float())
+                if number == len(self._layers):
+                    break
+            tokens += F.linear(self._attend(facets), *layer.mixed)
+            tokens += F.linear(self._activate(F.linear(self._normalised(tokens), *layer.up)), *layer.down)
+            if number in self._wanted and self._facet == "token":
+                last = number == self._depth
+                found.append(
+                    F.layer_norm(tokens, [self.width], *self._last_norm, self._epsilon)
+                    if last
+                    else tokens.clone()
+                )
+        return torch.stack(found, dim=2)[:, -rows * columns :].unflatten(1, (rows, columns))
+
+    def _normalised(self, tokens: Tensor) -> Tensor:
+        return F.layer_norm(tokens, [self.width], eps=self._epsilon).to(self._runtime.dtype)
+
+    def _attend(self, facets: Tensor) -> Tensor:
+        query, key, value = facets.unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
+        if self._runtime.on_cuda or facets.dtype == torch.float32 or facets.shape[1] > _SMALL_ATTENTION:
+            mixed = F.scaled_dot_product_attention(query, key, value)
+        else:
+            mixed = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(dim=-1) @ value
+        return mixed.transpose(1, 2).flatten(2)
+
+    def _activate(self, hidden: Tensor) -> Tensor:
+        if not self._gated:
+            return F.gelu(hidden)
+        gate, value = hidden.chunk(2, dim=-1)
+        return F.silu(gate) * value
