@@ -48,7 +48,7 @@ def calibrate(
         verdicts = reference.judge(run, truth, poses, gps, slack, recent, radius, heading, ignore).verdicts
     else:
         verdicts = presumed_verdicts(run)
-    proposal = propose_threshold(run.scores[verdicts == WRONG])
+    proposal = propose_threshold(run, verdicts)
 
     path = prepare_output(out or results, "calibrate", ["threshold.yaml"], [config]) / "threshold.yaml"
     path.write_text(f"loops:\n  threshold: {proposal.threshold}\n", "utf-8")

@@ -9,7 +9,7 @@ from vpr.errors import VprError
 from vpr.evaluation.loop_runs import RunRecord
 from vpr.evaluation.loop_truth import IGNORED, RIGHT, WRONG
 
-LEAST_FALSE = 20  # Fewer false candidates say too little about the next one.
+LEAST_CHANCES = 100  # Fewer keyframes that could have gone wrong say too little about the next one.
 _TAIL = 10  # The highest false scores, whose spread sets the margin.
 _STRETCH = 10  # Keyframes in step that make a revisit believable.
 _GAP = 3  # Keyframes by which either side of a stretch may skip or stray.
@@ -40,14 +40,18 @@ def presumed_verdicts(run: RunRecord) -> np.ndarray:
     return verdicts
 
 
-def propose_threshold(false_scores: np.ndarray) -> Proposal:
-    """Above every false score, by as much as an exponential tail needs to thin out tenfold."""
-    if len(false_scores) < LEAST_FALSE:
+def propose_threshold(run: RunRecord, verdicts: np.ndarray) -> Proposal:
+    """Clear of the false scores' tail, and no lower than the right scores give a reason for."""
+    false, right = run.scores[verdicts == WRONG], run.scores[verdicts == RIGHT]
+    # A keyframe whose candidates all failed an earlier check had its chance of a false loop, and scored 0.
+    chances = len(false) + int((run.keyframes & np.isnan(run.scores)).sum())
+    if chances < LEAST_CHANCES:
         raise VprError(
-            f"the run has {len(false_scores)} false candidates, and a proposal needs {LEAST_FALSE}; "
-            "keep the threshold, or calibrate on a longer recording"
+            f"a proposal needs {LEAST_CHANCES} keyframes without a right match in the run, which has {chances}; "
+            "calibrate on a longer recording that includes new ground"
         )
-    top = np.sort(false_scores)[-_TAIL - 1 :]
-    margin = math.log(10) * float((top[1:] - top[0]).mean())
-    threshold = min(1.0, (math.floor(100 * (top[-1] + margin)) + 1) / 100)
-    return Proposal(threshold, float(top[-1]), len(false_scores))
+    top = np.sort(np.concatenate([false, np.zeros(_TAIL + 1)]))[-_TAIL - 1 :]
+    floor = top[-1] + math.log(10) * (top[1:] - top[0]).mean()
+    wanted = (floor + np.percentile(right, 10)) / 2 if len(right) >= _STRETCH else run.threshold
+    threshold = min(1.0, max((math.floor(100 * floor) + 1) / 100, round(float(wanted), 2)))
+    return Proposal(threshold, float(top[-1]), len(false))

@@ -53,7 +53,7 @@ class RunFiles(ExitStack):
     def add(self, frame: Frame, result: Result) -> None:
         if self._first_key is None and result.place:
             self._first_key = result.place.key
-        keyframe = bool(result.place or result.best or result.loop)
+        keyframe = result.gate not in ("blank", "stationary")
         self.keyframes += keyframe
         self._frame_row(frame, result, keyframe)
         if frame.pose is not None:

@@ -80,7 +80,7 @@ class RunSamples:
     def add(self, frame: Frame, result: Result, match_is_own: bool) -> None:
         """`match_is_own`: the loop's match is a frame of this run, so its id and odometry are comparable."""
         self.gates[result.gate] += 1
-        self.reasons[result.gate] = result.reason
+        self.reasons[result.gate] = result.reason.removeprefix(f"{result.gate}: ")
         here = spot(frame.id, frame.pose, frame.gps)
         self.track.offer(lambda: here)
         vector, loop, best = result.vector, result.loop, result.loop or result.best
