@@ -111,7 +111,7 @@ class Ros2:
             connections = [
                 one for one in reader.connections if one.topic != "/tf_static"
             ]  # No tf2_msgs wheel.
-            for connection in connections:
+            for connection in [] if self.publishers else connections:
                 package, _, name = connection.msgtype.split("/")
                 kind, qos = (
                     getattr(import_module(f"{package}.msg"), name),

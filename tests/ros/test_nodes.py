@@ -167,6 +167,24 @@ def test_ros2_localises_from_best_effort_publishers_and_leaves_the_map_alone(ros
     assert recording.map.read_bytes() == before
 
 
+def test_ros2_counts_every_frame_that_a_flood_costs(ros2, recorded, drive):
+    recording = recorded("mcap")
+    node = ros2.start(
+        "node", LAUNCH / "vpr_node", "--ros-args", "-r", f"image:={IMAGE}", "-r", f"depth:={DEPTH}"
+    )
+    ros2.start_peer()
+    ros2.wait(ros2.health)
+    ros2.ask("play", recording.bag, True, 0, 1)
+    ros2.wait(lambda: ros2.health()["processed"] == "1")
+    node.send_signal(signal.SIGSTOP)  # Frames now pile up in the transport, which keeps the newest five.
+    ros2.ask("play", recording.bag, True, 0, 40)
+    node.send_signal(signal.SIGCONT)
+    ros2.wait(lambda: int(ros2.health()["processed"]) + int(ros2.health()["dropped"]) == 41)
+    assert re.search(r"dropped \d+ of", ros2.log("node"))
+    newest = pytest.approx(drive[39].stamp, abs=1e-3)
+    ros2.wait(lambda: ros2.heard("/vpr/candidates")[-1][0]["stamp"] == newest)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"), [(["--ros", "2"], "source its setup.bash"), (["--mop", "x"], "neither an option")]
 )

@@ -12,7 +12,7 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
-from rclpy.subscription import SubscriptionEventCallbacks
+from rclpy.subscription import Subscription
 from std_srvs.srv import Trigger
 
 from vpr.config import Settings, setting_fields
@@ -29,6 +29,15 @@ class _Input:
     inbox: Inbox
     subscription: Any = None
     terms: tuple[Any, ...] = ()  # The subscription's type, reliability and durability.
+    senders: tuple[bytes, ...] = ()
+    number: int | None = None  # The last message's, as its publisher counts.
+
+    def receive_numbered(self, message: Any, info: dict[str, Any]) -> None:
+        """A gap in the numbers is what the transport lost or its queue overwrote."""
+        last, self.number = self.number, info.get("publication_sequence_number")
+        if last and self.number and self.number > last + 1 and len(self.senders) == 1:
+            self.inbox.lose(self.number - last - 1)
+        self.inbox.push(self.role, message)
 
 
 class RosLink:
@@ -36,7 +45,9 @@ class RosLink:
         try:
             rclpy.init(args=["vpr", *arguments], signal_handler_options=SignalHandlerOptions.NO)
         except RuntimeError as error:
-            raise VprError(f"ROS 2 did not start: {' '.join(str(error).split())}") from error
+            raise VprError(
+                f"ROS 2 did not start; check what follows --ros-args: {' '.join(str(error).split())}"
+            ) from error
         self._node = rclpy.create_node("vpr", automatically_declare_parameters_from_overrides=True)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self._node)
@@ -70,6 +81,9 @@ class RosLink:
     def _follow(self, wanted: _Input) -> None:
         """A subscription must fit its publishers' type and QoS, so it is made when they appear."""
         publishers = self._node.get_publishers_info_by_topic(wanted.topic)
+        senders = tuple(bytes(publisher.endpoint_gid) for publisher in publishers)
+        if senders != wanted.senders:
+            wanted.senders, wanted.number = senders, None
         if not publishers:
             return
         kind = message_class(wanted.role, wanted.topic, publishers[0].topic_type)
@@ -90,13 +104,10 @@ class RosLink:
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
-        events = SubscriptionEventCallbacks()
-        if wanted.role == "image":
-            events.message_lost = lambda event: wanted.inbox.lose(event.total_count_change)
-        receive = partial(wanted.inbox.push, wanted.role)
-        wanted.subscription = self._node.create_subscription(
-            kind, wanted.topic, receive, qos, event_callbacks=events
-        )
+        receive: Callable[..., None] = partial(wanted.inbox.push, wanted.role)
+        if wanted.role == "image" and hasattr(Subscription, "CallbackType"):  # Humble passes no numbers.
+            receive = wanted.receive_numbered
+        wanted.subscription = self._node.create_subscription(kind, wanted.topic, receive, qos)
         wanted.terms = kind, reliable, latched
 
     def advertise(self, name: str, kind: Any, depth: int) -> Any:

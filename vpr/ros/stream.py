@@ -79,7 +79,7 @@ class Stream:
                 self._changed.notify()
 
     def lose(self, count: int) -> None:
-        """Count images that the transport says it could not deliver."""
+        """Count images that were sent but never delivered."""
         with self._changed:
             self._counts["received"] += count
             self._counts["dropped"] += count

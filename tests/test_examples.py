@@ -1,0 +1,30 @@
+import re
+import runpy
+from importlib.util import find_spec
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import vpr
+from vpr.demo.drive import Drive
+
+EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
+
+
+def test_a_callers_own_graph_loses_its_drift(require, capsys):
+    require(find_spec("gtsam"), "the gtsam extra")
+    runpy.run_path(str(EXAMPLES / "own_loop.py"))
+    odometry, corrected = map(float, re.findall(r"([\d.]+) m", capsys.readouterr().out))
+    assert corrected < odometry / 3
+
+
+def test_the_rtabmap_hook_takes_signed_bytes_and_gives_one_unit_row():
+    hook = runpy.run_path(str(EXAMPLES / "rtabmap_vpr.py"))
+    hook["init"](4096)
+    colour = Drive()[0].image
+    for image in (colour, cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY)):
+        row = hook["extract"](np.atleast_3d(image).view(np.int8))
+        assert row.dtype == np.float32 and row.flags.c_contiguous
+        assert np.array_equal(row, [vpr.Encoder.from_preset("fast").encode(image)])
+        assert abs(np.linalg.norm(row) - 1) < 1e-4
