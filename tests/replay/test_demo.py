@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from tests.replay.support import read_json, rows
 from vpr import LoopDetector
 from vpr.demo.drive import Drive
+from vpr.demo.recording import record_bag
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +79,15 @@ def closed_stretch(rate):
 def test_2_and_30_hz_close_the_same_stretch():
     whole = set(range(7))
     assert closed_stretch(2) & whole == closed_stretch(30) & whole == whole
+
+
+def test_loops_mend_a_restart_of_the_odometry(tmp_path, cli, require):
+    require(find_spec("gtsam"), "gtsam")
+    drive = Drive(1.5, (320, 240), laps=1.25)
+    restart = np.linalg.inv(drive.odometry[75])
+    frames = (replace(frame, pose=restart @ frame.pose) if frame.id >= 75 else frame for frame in drive)
+    record_bag(frames, tmp_path / "drive.bag", "ros1", compressed=False)
+    cli("run", tmp_path / "drive.bag", "--out", tmp_path)
+    errors = np.linalg.norm(np.loadtxt(tmp_path / "corrected.tum")[:, 1:4] - drive.truth[:, :3, 3], axis=1)
+    # The jump of over 50 m goes. The drift stays, because the lap is no longer a closed chain of edges.
+    assert errors.max() < np.linalg.norm(drive.odometry[:, :3, 3] - drive.truth[:, :3, 3], axis=1).max()

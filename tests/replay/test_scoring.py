@@ -13,6 +13,7 @@ from tests.replay.support import read_json, rows, write_run
 from vpr.errors import VprError
 from vpr.evaluation.loop_runs import read_run
 from vpr.evaluation.loop_scores import precision_recall_curve
+from vpr.evaluation.loop_threshold import presumed_verdicts, propose_threshold
 from vpr.evaluation.loop_truth import RIGHT, WRONG, judge_by_gps, judge_by_matrix, judge_by_poses
 from vpr.frame import Frame
 from vpr.geometry import GpsFix
@@ -145,3 +146,17 @@ def test_calibration_separates_false_scores_from_true_ones(tmp_path, cli, with_r
     cli("calibrate", folder, *["--truth", tmp_path / "truth.npy"] * with_reference)
     threshold = yaml.safe_load((folder / "threshold.yaml").read_text())["loops"]["threshold"]
     assert max(score for _, score in false.values()) < threshold < 0.75
+
+
+def test_only_a_reference_lowers_the_threshold_and_a_third_lap_may_match_either(tmp_path):
+    second = {query: (query - 150, 0.6) for query in range(150, 300)}
+    third = {query: (query - 150 * (1 + query // 4 % 2), 0.6) for query in range(300, 400)}
+    run = read_run(write_run(tmp_path, plain(400), second | third | {90: (7, 0.1)}))
+    verdicts = presumed_verdicts(run)
+    assert (verdicts[150:] == RIGHT).all() and verdicts[90] == WRONG
+    assert (
+        0.1
+        < propose_threshold(run, verdicts, 0.0).threshold
+        < 0.5
+        == propose_threshold(run, verdicts, 0.5).threshold
+    )

@@ -27,6 +27,7 @@ def calibrate(
 ) -> None:
     """Propose loops.threshold from your own recording. A reference says which matches are false; the
     detector never sees reference poses."""
+    from vpr.config.loops import LoopSettings
     from vpr.evaluation.loop_runs import read_run
     from vpr.evaluation.loop_threshold import presumed_verdicts, propose_threshold
     from vpr.evaluation.loop_truth import RIGHT, WRONG
@@ -48,7 +49,7 @@ def calibrate(
         verdicts = reference.judge(run, truth, poses, gps, slack, recent, radius, heading, ignore).verdicts
     else:
         verdicts = presumed_verdicts(run)
-    proposal = propose_threshold(run, verdicts)
+    proposal = propose_threshold(run, verdicts, least=0.0 if referenced else LoopSettings().threshold)
 
     path = prepare_output(out or results, "calibrate", ["threshold.yaml"], [config]) / "threshold.yaml"
     path.write_text(f"loops:\n  threshold: {proposal.threshold}\n", "utf-8")
@@ -57,6 +58,8 @@ def calibrate(
     for label, threshold in (("This run", run.threshold), ("Proposed", proposal.threshold)):
         right, wrong = ((run.scores[verdicts == verdict] >= threshold).sum() for verdict in (RIGHT, WRONG))
         print(f"{label:9}loops.threshold={threshold:g} passes {right} {word}right and {wrong} {word}false")
+    if (verdicts == RIGHT).any() and run.scores[verdicts == RIGHT].max() < proposal.threshold:
+        print("No threshold separates right from false here: check the reference, or add odometry or GPS.")
     if not referenced:
-        print("Without a reference, a long stretch that only looks like another counts as right.")
+        print("A long look-alike stretch would pass as right, so only a reference can lower the default.")
     print(f"To use it: --config {path}")
