@@ -16,7 +16,7 @@ def test_a_callers_own_graph_loses_its_drift(require, capsys):
     require(find_spec("gtsam"), "the gtsam extra")
     runpy.run_path(str(EXAMPLES / "own_loop.py"))
     odometry, corrected = map(float, re.findall(r"([\d.]+) m", capsys.readouterr().out))
-    assert corrected < odometry / 3
+    assert corrected < odometry / 5
 
 
 def test_the_rtabmap_hook_takes_signed_bytes_and_gives_one_unit_row():

@@ -4,7 +4,16 @@ import math
 
 import numpy as np
 
-from vpr.loops.metric.keypoints import LEVELS, STEP, Keypoints, crop, float_kernel, sample, square_grid, vertex
+from vpr.loops.metric.keypoints import (
+    LEVELS,
+    STEP,
+    Keypoints,
+    crop,
+    float_kernel,
+    sample,
+    square_grid,
+    vertex,
+)
 
 _RADIUS = 5
 _SIDE = 2 * _RADIUS + 1
