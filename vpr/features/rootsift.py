@@ -12,7 +12,7 @@ from vpr.features.simd import convert, kernel, load, maximum, minimum, splat, st
 DIMENSIONS = 128
 BYTE_SCALE = 254  # A unit descriptor times this fits the seven bits that `dot4` takes.
 _WINDOW_SIZE = 1.5
-_ORIENTATIONS = np.arange(8, dtype=np.float32)
+_ORIENTATIONS = np.array([0, 1, 2, 3, 4, -3, -2, -1], np.float32)
 f32 = np.float32
 
 
@@ -82,7 +82,7 @@ def _pool_gradients(image: np.ndarray, step: int, stride: int, margin: int) -> n
     across = np.empty(width, np.float32)
     length, turn = np.empty((2, pad + width + 2 * pad + margin), np.float32)
     shares = (np.arange(step) / step).astype(np.float32)
-    bins = load(_ORIENTATIONS, 0, 8) - 3.0
+    bins = load(_ORIENTATIONS, 0, 8)
     for y in range((rows + 2 * stride - 1) * step):
         _polar_gradients(image, min(max(origin + y, 0), height - 1), across, length[pad:], turn[pad:])
         for line in (length, turn):
