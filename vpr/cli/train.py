@@ -1,6 +1,7 @@
 """`vpr train`."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,10 @@ from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from vpr.encoding.model import Model
+    from vpr.features.local import FeatureSource
+    from vpr.sources.source import Source
 
 FILES = ("model.npz", "config.yaml", "summary.json")
 
@@ -46,7 +51,11 @@ def train(
         def images() -> Iterator["np.ndarray"]:
             return (frame.image for frame in track(source, "reading", source.total))
 
-        model = (training.adapt if adapt else training.train)(images, settings.encoder, seed, features)
+        if adapt:
+            model = training.adapt(images, settings.encoder, seed, features)
+        else:
+            refine = partial(_finetuned, source, features, seed)
+            model = training.train(images, settings.encoder, seed, features, refine)
 
     folder = prepare_output(out, "train", FILES, inputs)  # Only now, so that a failure loses no model.
     model.save(folder / "model.npz")
@@ -62,3 +71,25 @@ def train(
     skipped = [f"Skipped {count} frames: {reason}." for reason, count in source.skipped.items()]
     print(*skipped, *source.notes, f"Model {model.fingerprint}: {folder / 'model.npz'}", sep="\n")
     print(f"Use it with --config {folder / 'config.yaml'}")
+
+
+def _finetuned(source: "Source", features: "FeatureSource", seed: int, model: "Model") -> "Model":
+    if features.settings.aggregation != "netvlad" or not features.settings.netvlad.epochs:
+        return model
+    from vpr.cli.progress import track
+    from vpr.encoding.finetuning import Sighting, finetune
+    from vpr.geometry import earth_centred
+    from vpr.sources.folder import FileSource
+
+    def sightings() -> Iterator[Sighting]:
+        for frame in track(source, "extracting", source.total):
+            if frame.gps:
+                folder = (
+                    str(source.paths[int(frame.id or 0)].parent) if isinstance(source, FileSource) else ""
+                )
+                position = earth_centred(frame.gps.latitude, frame.gps.longitude)
+                yield Sighting(frame.image, position, folder, frame.stamp)
+
+    return finetune(
+        model, sightings(), features, seed, lambda epochs: track(epochs, "fine-tuning", len(epochs))
+    )

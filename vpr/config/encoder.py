@@ -142,6 +142,8 @@ class EncoderSettings(Section):
         conflicts = {
             "normalise: none takes neither sde nor power": self.normalise == "none"
             and (self.sde or self.signed_power != 1),
+            "netvlad learns one vocabulary; give one root, and vocabularies: 1": kind == "netvlad"
+            and joined > 1,
             "rotate needs whiten, the number of axes to keep": self.rotate and not self.whiten,
             f"{kind} has no residuals; turn off unit_residuals and lcs": (self.unit_residuals or self.lcs)
             and (anchored or kind in ("bow", "fisher", "netvlad")),

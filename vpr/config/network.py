@@ -27,8 +27,8 @@ class NetworkSettings(Section):
     device: str = Field(
         default="auto", pattern=r"^(auto|cpu|cuda(:\d{1,2})?)$", description="auto, cpu, cuda or cuda:N."
     )
-    precision: Literal["auto", "float32", "bfloat16"] = Field(
-        default="auto", description="dinov2, mop: auto is bfloat16 where the device has instructions for it."
+    precision: Literal["auto", "float32", "bfloat16", "int8"] = Field(
+        default="auto", description="dinov2, mop: auto is the lowest that suits the device and the network."
     )
     threads: int = Field(
         default=1, ge=0, le=256, description="CPU threads for one image; 0 leaves that to the library."
@@ -65,7 +65,7 @@ class NetworkSettings(Section):
 
 class NetVladSettings(Section):
     epochs: int = Field(
-        default=10,
+        default=5,
         ge=0,
         le=1000,
         description="`vpr train`: passes of fine-tuning; 0 keeps the k-means start.",

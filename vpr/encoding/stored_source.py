@@ -20,7 +20,7 @@ def source_facts(source: FeatureSource) -> dict[str, Any] | None:
 
 
 class StoredSource(FeatureSource):
-    """Lets a map be inspected, exported and merged without its network. Only a `trusted` one runs a plugin."""
+    """A map can be inspected and merged without its network. Only a `trusted` one runs a plugin."""
 
     preferred_side: int | None = None
     kind: dict[str, Any] = {}  # noqa: RUF012

@@ -31,8 +31,13 @@ T = TypeVar("T")
 
 
 def train(
-    images: Images, settings: EncoderSettings, seed: int = 0, source: FeatureSource | None = None
+    images: Images,
+    settings: EncoderSettings,
+    seed: int = 0,
+    source: FeatureSource | None = None,
+    refine: Callable[[Model], Model] = lambda model: model,
 ) -> Model:
+    """`refine` may improve the vocabulary before any whitening is fitted to it."""
     source = source or open_features(settings)
     if source.is_global and not (settings.whiten or settings.quantise):
         raise VprError(f"encoder.features {settings.features} needs no model; only encoder.whiten is trained")
@@ -42,7 +47,7 @@ def train(
     if not source.is_global:
         usable = (image for image in map(source.working_image, images()) if not is_blank(to_grey(image)))
         sample = _reservoir(usable, MAX_VOCABULARY_IMAGES, random)
-        model = Model(_fit_source(source, sample, random, seed), {"images": len(sample)} | model.info)
+        model = refine(Model(_fit_source(source, sample, random, seed), {"images": len(sample)} | model.info))
     return fit_reduction(model, images, source, random)
 
 

@@ -13,12 +13,12 @@ from vpr.features.networks.transformer import Transformer
 from vpr.features.networks.weights import find_checkpoint
 
 DEFAULT_NAME = "facebook/dinov2-small"
+_DEFAULT_DIGEST = "ae1e99fcefd534ed"  # The error of int8 has been measured for these weights alone.
 
 
 class Dinov2(NetworkSource):
     def __init__(self, settings: EncoderSettings, mask: np.ndarray | None) -> None:
         super().__init__(settings, mask)
-        self._runtime = Runtime(self.network)
         checkpoint = find_checkpoint(self.network.name or DEFAULT_NAME)
         family, depth = checkpoint.config.get("model_type"), checkpoint.config.get("num_hidden_layers", 0)
         if family not in ("dinov2", "dinov2_with_registers"):
@@ -27,6 +27,7 @@ class Dinov2(NetworkSource):
         if not 1 <= self._layers[0] <= self._layers[-1] <= depth:
             raise VprError(f"{checkpoint.name} has layers 1 to {depth}; change encoder.network.layers")
         self._digest = checkpoint.digest
+        self._runtime = Runtime(self.network, bears_int8=self._digest == _DEFAULT_DIGEST)
         self._transformer = Transformer(checkpoint, self._layers, self.network.facet, self._runtime)
         self.stride, self.batch = self._transformer.patch, self._runtime.batch
         self.dimension = len(self._layers) * self._transformer.width

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from vpr.errors import VprError, import_extra
+from vpr.features.networks.integer import IntegerLinear
 from vpr.features.networks.runtime import Runtime, torch
 from vpr.features.networks.weights import Checkpoint
 
@@ -13,14 +14,26 @@ Tensor = Any
 Linear = tuple[Tensor, Tensor]  # Weight and bias.
 F = torch.nn.functional
 _FACETS = ("query", "key", "value")
+_FLOAT_LAYERS = 2  # In int8, these first ones would cause two thirds of the error.
 _SMALL_ATTENTION = 1024  # Up to this many tokens, plain bfloat16 products beat the CPU's fused attention.
 
 
+class FloatLinear:
+    def __init__(self, weight: Tensor, bias: Tensor, dtype: Any) -> None:
+        self._weight, self._bias = weight.to(dtype), bias.to(dtype)
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        return F.linear(tokens.to(self._weight.dtype), self._weight, self._bias)
+
+    def gelu(self, tokens: Tensor) -> Tensor:
+        return F.gelu(self(tokens))
+
+
 class Layer(NamedTuple):
-    facets: Linear
-    mixed: Linear
-    up: Linear
-    down: Linear
+    facets: FloatLinear | IntegerLinear
+    mixed: FloatLinear | IntegerLinear
+    up: FloatLinear | IntegerLinear
+    down: FloatLinear | IntegerLinear
 
 
 class Transformer:
@@ -53,32 +66,32 @@ class Transformer:
 
         def after_norm(norm: str, *parts: str) -> Linear:
             weight, bias = map(torch.cat, zip(*map(linear, parts), strict=True))
-            return self._lowered(weight * get(f"{norm}.weight"), bias + weight @ get(f"{norm}.bias"))
+            return weight * get(f"{norm}.weight"), bias + weight @ get(f"{norm}.bias")
 
         def before_scale(part: str, scale: str) -> Linear:
             (weight, bias), factors = linear(part), get(f"{scale}.lambda1")
-            return self._lowered(weight * factors[:, None], bias * factors)
+            return weight * factors[:, None], bias * factors
 
         up, down = ("weights_in", "weights_out") if self._gated else ("fc1", "fc2")
-        self._layers = [
-            Layer(
+        self._layers = []
+        for number in range(self._wanted[-1]):
+            at, in_bytes = f"encoder.layer.{number}", self._runtime.in_bytes and number >= _FLOAT_LAYERS
+            parts = (
                 after_norm(f"{at}.norm1", *(f"{at}.attention.attention.{facet}" for facet in _FACETS)),
                 before_scale(f"{at}.attention.output.dense", f"{at}.layer_scale1"),
                 after_norm(f"{at}.norm2", f"{at}.mlp.{up}"),
                 before_scale(f"{at}.mlp.{down}", f"{at}.layer_scale2"),
             )
-            for at in (f"encoder.layer.{number}" for number in range(self._wanted[-1]))
-        ]
-        self._embedding = self._lowered(*linear("embeddings.patch_embeddings.projection"))
-        self.width, self.patch = len(self._embedding[0]), math.isqrt(self._embedding[0].shape[1] // 3)
+            lowered = IntegerLinear if in_bytes else partial(FloatLinear, dtype=self._runtime.dtype)
+            self._layers.append(Layer(*(lowered(*part) for part in parts)))
+        weight, bias = linear("embeddings.patch_embeddings.projection")
+        self._embedding = FloatLinear(weight, bias, self._runtime.dtype)
+        self.width, self.patch = len(weight), math.isqrt(weight.shape[1] // 3)
         self._last_norm = get("layernorm.weight"), get("layernorm.bias")
         positions = get("embeddings.position_embeddings")
         self._trained_positions = positions[0, 1:].T.unflatten(1, [math.isqrt(positions.shape[1] - 1)] * 2)
         registers = [get(name) for name in ["embeddings.register_tokens"] if name in names]
         self._leading = torch.cat([get("embeddings.cls_token") + positions[:, :1], *registers], dim=1)
-
-    def _lowered(self, weight: Tensor, bias: Tensor) -> Linear:
-        return weight.to(self._runtime.dtype), bias.to(self._runtime.dtype)
 
     def _find_positions(self, rows: int, columns: int) -> Tensor:
         grid = F.interpolate(
@@ -88,43 +101,45 @@ class Transformer:
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """From images x 3 x height x width to images x rows x columns x layers x width, in float32."""
-        rows, columns = (side // self.patch for side in pixels.shape[2:])
-        patches = pixels.to(self._runtime.dtype).reshape(-1, 3, rows, self.patch, columns, self.patch)
-        patches = patches.permute(0, 2, 4, 1, 3, 5).reshape(len(pixels), rows * columns, -1)
+        count, rows, columns = len(pixels), pixels.shape[2] // self.patch, pixels.shape[3] // self.patch
+        patches = pixels.reshape(count, 3, rows, self.patch, columns, self.patch).permute(0, 2, 4, 1, 3, 5)
         # The running sum stays in float32: bfloat16 would round away the small layers' share.
-        tokens = F.linear(patches, *self._embedding) + self._positions(rows, columns)
-        tokens = torch.cat([self._leading.expand(len(pixels), -1, -1), tokens], dim=1)
+        tokens = self._embedding(patches.reshape(count, rows * columns, -1)) + self._positions(rows, columns)
+        tokens = torch.cat([self._leading.expand(count, -1, -1), tokens], dim=1).flatten(0, 1)
         found = []
         for number, layer in enumerate(self._layers, 1):
-            facets = F.linear(self._normalised(tokens), *layer.facets)
+            facets = layer.facets(self._normalised(tokens))
             if number in self._wanted and self._facet in _FACETS:
-                found.append(facets.chunk(3, dim=-1)[_FACETS.index(self._facet)].float())
+                found.append(facets.chunk(3, dim=1)[_FACETS.index(self._facet)].float())
                 if number == len(self._layers):
                     break
-            tokens += F.linear(self._attend(facets), *layer.mixed)
-            tokens += F.linear(self._activate(F.linear(self._normalised(tokens), *layer.up)), *layer.down)
+            tokens += layer.mixed(self._attend(facets.to(self._runtime.dtype), count))
+            tokens += layer.down(self._hidden(layer, self._normalised(tokens)))
             if number in self._wanted and self._facet == "token":
-                last = number == self._depth
                 found.append(
-                    F.layer_norm(tokens, [self.width], *self._last_norm, self._epsilon)
-                    if last
-                    else tokens.clone()
+                    self._normalised(tokens, *self._last_norm) if number == self._depth else tokens.clone()
                 )
-        return torch.stack(found, dim=2)[:, -rows * columns :].unflatten(1, (rows, columns))
+        return (
+            torch.stack(found, dim=1)
+            .unflatten(0, (count, -1))[:, -rows * columns :]
+            .unflatten(1, (rows, columns))
+        )
 
-    def _normalised(self, tokens: Tensor) -> Tensor:
-        return F.layer_norm(tokens, [self.width], eps=self._epsilon).to(self._runtime.dtype)
+    def _normalised(self, tokens: Tensor, *affine: Tensor) -> Tensor:
+        return F.layer_norm(tokens, [self.width], *affine, eps=self._epsilon)
 
-    def _attend(self, facets: Tensor) -> Tensor:
-        query, key, value = facets.unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
-        if self._runtime.on_cuda or facets.dtype == torch.float32 or facets.shape[1] > _SMALL_ATTENTION:
+    def _attend(self, facets: Tensor, count: int) -> Tensor:
+        query, key, value = facets.view(count, -1, 3, self._heads, self.width // self._heads).permute(
+            2, 0, 3, 1, 4
+        )
+        if self._runtime.on_cuda or facets.dtype == torch.float32 or query.shape[2] > _SMALL_ATTENTION:
             mixed = F.scaled_dot_product_attention(query, key, value)
         else:
             mixed = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(dim=-1) @ value
-        return mixed.transpose(1, 2).flatten(2)
+        return mixed.transpose(1, 2).reshape(-1, self.width)
 
-    def _activate(self, hidden: Tensor) -> Tensor:
+    def _hidden(self, layer: Layer, tokens: Tensor) -> Any:
         if not self._gated:
-            return F.gelu(hidden)
-        gate, value = hidden.chunk(2, dim=-1)
+            return layer.up.gelu(tokens)
+        gate, value = layer.up(tokens).chunk(2, dim=1)
         return F.silu(gate) * value
