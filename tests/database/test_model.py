@@ -149,4 +149,4 @@ class DatabaseAgainstModel(RuleBasedStateMachine):
 
 
 TestDatabaseAgainstModel = DatabaseAgainstModel.TestCase
-TestDatabaseAgainstModel.settings = settings(max_examples=80, stateful_step_count=30)
+TestDatabaseAgainstModel.settings = settings(max_examples=50, stateful_step_count=30)

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from vpr.cli.eval import Scheduler
 from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
 from vpr.cli.progress import track
 from vpr.errors import VprError
+
+if TYPE_CHECKING:
+    from vpr.config import Settings
 
 app = typer.Typer(help="Inspect, build, merge and export maps.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -20,6 +23,18 @@ Target = Annotated[Path, typer.Option("--map", "--out", metavar="FILE", help="Th
 def printable(text: object) -> str:
     """A name as one line that a terminal shows and does not obey."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def _keeping_all(settings: "Settings", assignments: list[str] | None) -> "Settings":
+    """Offline, only a capacity that the user chose evicts. Every saved config.yaml repeats the default."""
+    from vpr.config.database import MAX_PLACES, DatabaseSettings
+
+    keys = (assignment.partition("=")[0].lower() for assignment in assignments or [])
+    if settings.database.capacity != DatabaseSettings().capacity or any("capacity" in key for key in keys):
+        return settings
+    return settings.model_copy(
+        update={"database": settings.database.model_copy(update={"capacity": MAX_PLACES})}
+    )
 
 
 @app.command()
@@ -66,8 +81,7 @@ def build(
     from vpr.loops.detector import LoopDetector
 
     flags = {"source.geotags": geotags, "evaluation.scheduler": scheduler}
-    settings = resolve_settings(preset, config, assignments, flags)
-    settings = settings.model_copy(update={"database": settings.database.keeping_all()})
+    settings = _keeping_all(resolve_settings(preset, config, assignments, flags), assignments)
     sources, tally = [PhotoFolder(folder, settings) for folder in folders], Tally()
     with LoopDetector(settings, target) as detector:
         database = detector.database
@@ -94,12 +108,13 @@ def merge(
 
     With --set database.capacity=N the result is thinned to N places.
     """
+    from vpr.cli.map_build import rename_in_notes
     from vpr.database.merging import merge_maps
     from vpr.database.summary import summarise
 
-    settings = resolve_settings(None, config, assignments).database.keeping_all()
+    settings = _keeping_all(resolve_settings(None, config, assignments), assignments).database
     total = sum(summarise(source)["places"] for source in sources)
-    for _ in track(merge_maps(sources, target, settings), "Merging", total):
+    for _ in track(merge_maps(sources, target, settings, rename_in_notes), "Merging", total):
         pass
     info(target)
 

@@ -1,7 +1,8 @@
-"""Adding a folder of geotagged photos to a map."""
+"""Making maps offline, in the form that the detector gives them."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,9 +13,14 @@ from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
 from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
 from vpr.encoding.description import Description
+from vpr.encoding.encoder import Encoder
 from vpr.errors import VprError
 from vpr.evaluation.workers import describe_files
 from vpr.geometry import as_pose
+from vpr.loops.memory import NOTES, Notes
+from vpr.loops.motion import LONGEST_STEP, Keyframe, step_from
+from vpr.loops.rerank import Matcher
+from vpr.loops.result import Verdict
 from vpr.sources.folder import FolderSource
 from vpr.sources.geotags import parse_at_name, photo_position, read_geotags
 from vpr.sources.images import read_image
@@ -48,6 +54,7 @@ class PhotoFolder:
         source = FolderSource(folder, settings.source)
         self.folder, self.paths, self._stamps, self._settings = folder, source.paths, source.stamps, settings
         self._table = read_geotags(settings.source.geotags) if settings.source.geotags else None
+        self._lender: Encoder | None = None  # Of landmarks, to an encoder that has none.
 
     def _place(self, index: int, recording: str) -> Place:
         path, stamp = self.paths[index], self._stamps[index] if self._stamps else None
@@ -76,11 +83,33 @@ class PhotoFolder:
                 if twin and _position(twin) == _position(place):
                     tally.note("already in the map")
                 else:
-                    _add(database, place, description, path, twin)
+                    self._add(database, place, description, path)
+                    if twin:
+                        database.remove(twin.key)
                     tally.note("moved to a new position" if twin else "added")
                     if place.gps is None and place.pose is None:
                         tally.note("without a position (none in EXIF, an @ name or --geotags)", path)
             yield path
+
+    def _add(self, database: PlaceDatabase, place: Place, description: Description, path: Path) -> None:
+        """Keep the photo as the detector keeps a keyframe, so that a robot can localise in the map."""
+        landmarks = description.landmarks
+        if landmarks is None:
+            self._lender = self._lender or Encoder(Settings().encoder, mask=database.encoder.source.mask)
+            landmarks = self._lender.describe(read_image(path, self._lender.preferred_side)).landmarks
+        if last := database.last(place.recording):
+            before, step = database.landmarks(last.key), LONGEST_STEP
+            if before and landmarks:
+                keyframes = Keyframe(before, None, None), Keyframe(landmarks, None, None)
+                moved = step_from(*keyframes, Matcher(landmarks), self._settings.loops)
+                step = 0.0 if isinstance(moved, Verdict) else moved
+            place = replace(place, progress=last.progress + step)
+            if isinstance(last.id, int) and isinstance(place.id, int):
+                place = replace(
+                    place, id=max(place.id, last.id + 1)
+                )  # Unique, also in a folder that has grown.
+        attachments = {THUMBNAIL: make_thumbnail(read_image(path, _THUMBNAIL_SIDE))}
+        database.add(place, replace(description, landmarks=landmarks), attachments)
 
 
 def _position(place: Place) -> tuple[float, float] | None:
@@ -94,14 +123,7 @@ def _same_photo(database: PlaceDatabase, keys: list[int], description: Descripti
     return None
 
 
-def _add(
-    database: PlaceDatabase, place: Place, description: Description, path: Path, twin: Place | None
-) -> None:
-    if last := database.last(place.recording):
-        change = 1 - float(database.vectors(last.key)[0] @ description.vector)
-        place = replace(place, progress=last.progress + max(change, 0))
-        if isinstance(last.id, int) and isinstance(place.id, int):
-            place = replace(place, id=max(place.id, last.id + 1))  # Ids stay unique when a folder has grown.
-    database.add(place, description, {THUMBNAIL: make_thumbnail(read_image(path, _THUMBNAIL_SIDE))})
-    if twin:
-        database.remove(twin.key)
+def rename_in_notes(attachments: dict[str, bytes], names: Mapping[str, str]) -> None:
+    """For merging: the detector's notes name the recording in which a place's ground was first seen."""
+    if NOTES in attachments and (notes := Notes(**json.loads(attachments[NOTES]))).first_recording:
+        attachments[NOTES] = replace(notes, first_recording=names.get(notes.first_recording)).to_bytes()

@@ -20,9 +20,3 @@ class DatabaseSettings(Section):
         le=MAX_PLACES,
         description="Vectors (places times tiles) held in memory before search changes to compressed codes.",
     )
-
-    def keeping_all(self) -> "DatabaseSettings":
-        """For maps made offline, which evict only if the user has set a capacity."""
-        return (
-            self if "capacity" in self.model_fields_set else self.model_copy(update={"capacity": MAX_PLACES})
-        )

@@ -12,7 +12,7 @@ from typing import Any
 import faiss
 import numpy as np
 
-from vpr.database.vectors import best_products, pack, unpack
+from vpr.database.vectors import BulkProduct, best_products, pack, unpack
 from vpr.features.simd import kernel
 
 _ROUNDS = ((512, 128), (1024, 256))  # Components and subspaces: 64 and 128 bytes a vector.
@@ -63,12 +63,12 @@ class Codec:
 
     @classmethod
     def fit(cls, sample: Callable[[], Chunks], dimension: int) -> "Codec":
-        """`sample()` yields the same chunks of float32 rows each time, so they are never all in memory."""
+        """`sample()` yields the same chunks of packed rows each time, so they are never all in memory."""
         shape = dimension, min(_ROUNDS[-1][0], dimension)
         basis = np.random.default_rng(0).standard_normal(shape, np.float32)
         for _ in range(_POWER_ITERATIONS):
             basis = _orthonormal(_times_scatter(basis, sample()))
-        points = np.concatenate([chunk @ basis for chunk in sample()])
+        points = np.concatenate([unpack(chunk) @ basis for chunk in sample()])
         mean = points.mean(axis=0)
         variances, rotation = np.linalg.eigh(points.T @ points / len(points) - np.outer(mean, mean))
         rotation, variances = np.pad(rotation[:, ::-1], [(0, 0), (0, 1)]), np.pad(variances[::-1], (0, 1))
@@ -85,10 +85,9 @@ class Codec:
         return sum(len(round.components) for round in self.rounds) // 2
 
     def encode(self, chunks: Chunks) -> np.ndarray:
-        axes, codes = unpack(self.axes), [np.empty((0, self.code_bytes), np.uint8)]
-        axes *= self.spreads[:, None]
+        product, codes = BulkProduct(self.axes), [np.empty((0, self.code_bytes), np.uint8)]
         for chunk in chunks:
-            points = chunk @ axes.T
+            points = product(chunk) * self.spreads
             codes.append(np.hstack([round.take_from(points) for round in self.rounds]))
         return np.concatenate(codes)
 
@@ -138,7 +137,7 @@ def _look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 def _times_scatter(basis: np.ndarray, chunks: Chunks) -> np.ndarray:
     total = np.zeros_like(basis)
-    for chunk in chunks:
+    for chunk in map(unpack, chunks):
         total += chunk.T @ (chunk @ basis)
     return total
 

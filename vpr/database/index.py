@@ -167,7 +167,7 @@ class VectorIndex:
                 raise CancelledError
             with self._store.lock:
                 packed = self.packed(keys[start : start + step].tolist())
-            yield unpack(packed).reshape(-1, self._encoder.dimension)
+            yield packed.reshape(-1, self.shape[1])
 
     def _replace_compressed(self) -> None:
         from vpr.database.codec import Codec

@@ -8,11 +8,13 @@ from pathlib import Path
 from vpr.config.database import DatabaseSettings
 from vpr.database.mapfile import holds_data, required_encoder
 from vpr.database.place import Place
-from vpr.database.places import PlaceDatabase
+from vpr.database.places import PlaceDatabase, Rename
 from vpr.errors import VprError
 
 
-def merge_maps(sources: Sequence[Path], target: Path, settings: DatabaseSettings) -> Iterator[Place]:
+def merge_maps(
+    sources: Sequence[Path], target: Path, settings: DatabaseSettings, rename: Rename
+) -> Iterator[Place]:
     """Yield each place as it is copied. `target` appears when the last one is saved."""
     if holds_data(target):
         raise VprError(f"{target} exists already; merge into a new file")
@@ -33,7 +35,7 @@ def merge_maps(sources: Sequence[Path], target: Path, settings: DatabaseSettings
             for source in sources:
                 with PlaceDatabase(settings, encoder, source, read_only=True) as other:
                     names = {name: _claim(merged, name, source.stem) for name in other.recordings}
-                    yield from merged.absorb(other, names)
+                    yield from merged.absorb(other, names, rename)
             merged.settle()
         draft.replace(target)
 

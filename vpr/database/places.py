@@ -3,7 +3,7 @@
 import atexit
 import json
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count as count_from
 from pathlib import Path
@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 _CACHED_PLACES = 20_000
 _LANDMARKS = "landmarks"
+
+# Mends a place's attachments, given the new name of each recording.
+Rename = Callable[[dict[str, bytes], Mapping[str, str]], None]
 
 
 class PlaceDatabase:
@@ -130,13 +133,14 @@ class PlaceDatabase:
                 novelty = self._catalogue.novelty(last.key) + (step if is_new and 0 < step < np.inf else 0.0)
             return self._insert(place, novelty, packed, blobs)
 
-    def absorb(self, other: "PlaceDatabase", names: Mapping[str, str]) -> Iterator[Place]:
+    def absorb(self, other: "PlaceDatabase", names: Mapping[str, str], rename: Rename) -> Iterator[Place]:
         """Copy in another map's places, yielding each; `names` maps its recordings to new ones here."""
         other.flush()
         for place in other:
             with other._lock:
                 novelty, packed = other._catalogue.novelty(place.key), other._index.packed([place.key])[0]
                 blobs = dict(other._store.read("SELECT name, data FROM attachments WHERE key = ?", place.key))
+            rename(blobs, names)
             self._keep_up()
             with self._lock:
                 copy = self._insert(replace(place, recording=names[place.recording]), novelty, packed, blobs)

@@ -8,6 +8,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from vpr.features.products import ROW_BLOCK, multiply, pack_columns
 from vpr.features.simd import inline, kernel
 
 SCALE_BYTES = 4
@@ -86,6 +87,34 @@ def best_products(query: np.ndarray, places: np.ndarray, slots: np.ndarray) -> n
     products = _products(np.rint(query / step).astype(np.int16), rows, picks).astype(np.float32)
     products *= _scales(rows[picks, -SCALE_BYTES:])[:, 0] * np.float32(step)
     return products.reshape(-1, places.shape[1]).max(axis=1)
+
+
+class BulkProduct:
+    """The dot products of many packed rows with fixed ones, in bytes, at a third of the cost in floats."""
+
+    _STRIPE = 512  # Components at a time, so that the fixed rows stay in the cache.
+
+    def __init__(self, fixed: np.ndarray) -> None:
+        self._scales = _scales(fixed).T
+        # `multiply` takes bytes from 0 to 127, so rows are halved and raised by 64. The bias undoes that.
+        self._stripes = [pack_columns(part, -63.75 * part.sum(axis=1)) for part in self._split(fixed, 0)]
+
+    def _split(self, packed: np.ndarray, spare_rows: int) -> list[np.ndarray]:
+        values = np.pad(packed[:, :-SCALE_BYTES], [(0, spare_rows), (0, -packed.shape[1] % 4)])
+        return np.split(values, range(self._STRIPE, values.shape[1], self._STRIPE), axis=1)
+
+    def __call__(self, packed: np.ndarray) -> np.ndarray:
+        parts = self._split(packed, -len(packed) % ROW_BLOCK)
+        products = np.empty((len(parts[0]), len(self._stripes[0].bias)), np.int32)
+        totals = np.zeros_like(products)
+        for part, stripe in zip(parts, self._stripes, strict=True):
+            multiply(((part >> 1) + np.int8(64)).view(np.int32), stripe, products)
+            totals += products
+        return (
+            totals[: len(packed), : self._scales.size].astype(np.float32)
+            * (2 * _scales(packed))
+            * self._scales
+        )
 
 
 def fewest_disagreements(
