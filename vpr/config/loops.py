@@ -26,6 +26,9 @@ class LoopSettings(Section):
         default=True,
         description="Judge a match against the query's matches elsewhere, not against chance alone.",
     )
+    cascade: bool = Field(
+        default=False, description="Ask the `learned` preset's network about doubtful keyframes."
+    )
     max_roll: float = Field(
         default=45.0, ge=0, le=90, description="Camera roll to search, in degrees; 0 is off."
     )

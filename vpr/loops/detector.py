@@ -20,6 +20,7 @@ from vpr.features.image import to_grey
 from vpr.frame import Camera, Frame, FrameId
 from vpr.geometry import GpsFix
 from vpr.loops import inputs
+from vpr.loops.cascade import PICTURE, Cascade, make_picture, second_encoder
 from vpr.loops.geotags import Odometer
 from vpr.loops.memory import NOTES, Memory, Notes, Remembered
 from vpr.loops.motion import LONGEST_STEP, Keyframe, glimpse, step_from
@@ -60,9 +61,11 @@ class LoopDetector:
         )
         self.encoder = stored or Encoder(settings.encoder)
         self.settings = settings.model_copy(update={"encoder": self.encoder.settings})
+        second = second_encoder(settings.encoder.network, self.encoder) if settings.loops.cascade else None
         self.database = PlaceDatabase(settings.database, self.encoder, map_path, read_only=read_only)
         self._recording_name, self._memory = recording, Memory(self.database)
-        self._tracker = Tracker(self.database, self._memory, settings.loops)
+        self.cascade = second and Cascade(self.database, second, settings.loops.threshold)
+        self._tracker = Tracker(self.database, self._memory, settings.loops, self.cascade)
         self._frames = self._keyframes = 0
         self._progress, self._odometer = 0.0, Odometer()
         self._last: Keyframe | None = None
@@ -136,7 +139,17 @@ class LoopDetector:
         rolled, measure = partial(self._describe, frame.image), cache(partial(self._measure, frame))
         has_depth = frame.depth is not None or frame.right is not None
         decision = self._tracker.decide(
-            Query(place, notes, step, description, prepared.matcher, rolled, measure, has_depth)
+            Query(
+                place,
+                notes,
+                step,
+                description,
+                prepared.matcher,
+                rolled,
+                measure,
+                has_depth,
+                partial(make_picture, frame.image),
+            )
         )
         kept = None
         if not self.database.read_only:
@@ -178,6 +191,8 @@ class LoopDetector:
                 scratch.search(prepared.description.vector, 1)
                 prepared.matcher.align(scratch.landmarks(index))
         self.database.search(prepared.description.vector, 1)
+        if self.cascade:
+            self.cascade.landmarks(make_picture(image), 0.0)
         if self.settings.metric.enabled:
             self._metric.warm_up()
 
@@ -227,6 +242,8 @@ class LoopDetector:
         if revisited:
             notes = notes.revisiting(revisited, self.recording)
         attachments = {THUMBNAIL: make_thumbnail(frame.image), NOTES: notes.to_bytes()}
+        if self.cascade:
+            attachments[PICTURE] = make_picture(frame.image)
         if frame.camera and (packed := self._metric.pack(frame)):
             attachments[_METRIC] = packed
         place = self.database.add(place, description, attachments, revisited.place.key if revisited else None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from vpr.loops.rivals import Judgement, Rivals
 from vpr.loops.roll import RollSearch
 from vpr.loops.search import Match, Search
 from vpr.loops.sequence import Sequences, score
+
+if TYPE_CHECKING:
+    from vpr.loops.cascade import Cascade
 
 _OWN_EVIDENCE = 0.03  # However strong its sequence, a loop must stand out in its own frame.
 _CLEAR = 1.8  # An agreement this many times the background shows that the view is in the map ...
@@ -37,6 +41,7 @@ class Query:
     rolled: Callable[[float], Description]
     measure: Callable[[Place], Constraint | None]
     has_depth: bool
+    picture: Callable[[], bytes]  # For the cascade.
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,8 +67,14 @@ class _Look:
 
 
 class Tracker:
-    def __init__(self, database: PlaceDatabase, memory: Memory, settings: LoopSettings) -> None:
-        self._database, self._settings = database, settings
+    def __init__(
+        self,
+        database: PlaceDatabase,
+        memory: Memory,
+        settings: LoopSettings,
+        cascade: "Cascade | None" = None,
+    ) -> None:
+        self._database, self._settings, self._cascade = database, settings, cascade
         self.search, self.recency = Search(database, memory, settings), Recency(settings)
         self._rivals, self._sequences = Rivals(database, settings), Sequences(database, settings)
         self._rolls = RollSearch(settings.max_roll)
@@ -90,6 +101,10 @@ class Tracker:
         carried = self._sequences.follow(look.matches, [s.gps_agrees for s in supports], query.step)
         if query.has_depth:
             self._measure_one(query, look, judgement, (1 + carried) * [s.weight for s in supports])
+        if self._cascade:
+            self._cascade.review(
+                query.picture, look.roll, look.matches, trailing, judgement, carried, _OWN_EVIDENCE
+            )
         self._sequences.add(judgement.evidence, query.step)
         strongest = int(np.argmax([match.agreement for match in look.matches]))
         self._rivals.learn(float(judgement.rivals[strongest]), query.step)
