@@ -84,6 +84,14 @@ class Encoder:
             described += list(map(self._aggregate, batch, self.source.extract(batch, roll)))
         return described
 
+    def sums(self, image: np.ndarray) -> list[Sums]:
+        """The costly part of `describe`. `pipeline.vectors` finishes it, under any normalisation."""
+        assert self.pipeline
+        working = self.source.working_image(image)
+        if self._fused:
+            return [self._fused(working, 0.0)[0]]
+        return self.pipeline.sums(self.source.extract([working])[0])
+
     def _aggregate(self, image: np.ndarray, features: LocalFeatures) -> Description:
         if self.pipeline is None:
             vectors = reduce(unit(features.descriptors), self.model.arrays, self.settings)

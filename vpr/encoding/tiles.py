@@ -44,7 +44,10 @@ def locate(similarities: np.ndarray) -> Box | None:
     fits = unit(overlaps - overlaps.mean(axis=1, keepdims=True)) @ (
         similarities[seen] - similarities[seen].mean()
     )
-    return tuple(boxes[fits.argmax()].tolist()) if fits.max() > 1e-6 else None
+    if fits.max() < 1e-6:
+        return None
+    alike = boxes[fits >= (1 - 1e-6) * fits.max()]  # They cover the tiles in the same proportions.
+    return tuple(alike[(alike[:, 2:] - alike[:, :2]).prod(axis=1).argmax()].tolist())
 
 
 @cache
