@@ -182,6 +182,8 @@ class VectorIndex:
         compressed = (
             old.successor(_as_keys(dropped), fresh, codes) if old else CompressedIndex(codec, fresh, codes)
         )
+        if not old:  # The first search would otherwise wait for this kernel to compile.
+            codec.score(np.zeros_like(codec.spreads), codes[0])
         batch = json.dumps(fresh.tolist()), codes.tobytes(), self._tiles * codec.code_bytes
         with self._store.lock:
             self.compressed = compressed

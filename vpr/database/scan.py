@@ -91,6 +91,14 @@ class ScanIndex:
         return slots
 
 
+def warm_up() -> None:
+    """Load the kernels that a search first needs when there are some hundreds of places."""
+    vectors = np.eye(8, _EXACT_BELOW_DIMENSIONS, dtype=np.float32)
+    scan = ScanIndex((1, vectors.shape[1] + SCALE_BYTES), len(vectors))
+    scan.extend(list(range(len(vectors))), pack(vectors)[:, None])
+    scan.shortlist(vectors[0], 1, scan.keys[:0], None)
+
+
 @kernel
 def _nearest(slots: np.ndarray, distances: np.ndarray, count: int) -> np.ndarray:
     """The `count` nearest and all that tie with them, so that their order does not matter."""

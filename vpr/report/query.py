@@ -113,7 +113,7 @@ class QueryReport:
         self._pictured: list[dict[str, Any]] = []
         self._estimates: list[GpsFix] = []
         self._errors: list[float] = []
-        self._count = self._matched = self.unreadable = 0
+        self._count = self._answered = self.unreadable = 0
 
     def __enter__(self) -> "QueryReport":
         return self
@@ -137,7 +137,7 @@ class QueryReport:
             )
 
     def _add_match(self, query: str, answer: Answer) -> None:
-        self._matched += 1
+        self._answered += 1
         for rank, (c, region) in enumerate(zip(answer.candidates, answer.regions, strict=True), 1):
             match = _as_path(c.place.name) or c.place.id
             cells = query, rank, match, c.score, c.similarity, c.place.recording, c.place.id
@@ -168,7 +168,7 @@ class QueryReport:
     def __exit__(self, *_: object) -> None:
         self._files.close()
         median = float(np.median(self._errors)) if self._errors else None
-        counts = {"places": len(self._database), "queries": self._count, "matched": self._matched}
+        counts = {"places": len(self._database), "queries": self._count, "answered": self._answered}
         write_json(
             self._folder / "summary.json", counts | {"unreadable": self.unreadable, "median_error": median}
         )
