@@ -107,7 +107,7 @@ def trained(settings: EncoderSettings, changes: dict[str, Any], photos: list[np.
         key = str([(name, changes[name]) for name in sorted(own)])
         key += settings.aggregation.replace("democratic", "triangulation")
         if key not in _vocabularies:
-            plain = training.unreduced(settings)
+            plain = settings.unreduced()
             _vocabularies[key] = training.train(lambda: photos, plain, source=type(source)(plain, None))
     arrays = (_vocabularies[key] if own else Model.load(settings.model)).arrays
     model = Model(arrays, {"settings": training_record(settings, source)})

@@ -129,6 +129,14 @@ def test_settings_that_the_model_or_each_other_rule_out_are_refused(method, mess
         vpr.Encoder.from_preset("fast", {"encoder": method})
 
 
+@pytest.mark.parametrize("name", ["centres", "projection"])
+def test_a_model_whose_arrays_belie_its_header_is_refused(name):
+    model = vpr.Model.load("fast")
+    altered = vpr.Model(model.arrays | {name: model.arrays[name][:20]}, model.info)
+    with pytest.raises(vpr.VprError, match="do not fit its header"):
+        vpr.Encoder(vpr.load_settings().encoder, altered)
+
+
 def test_training_is_seeded_and_refuses_too_little(photos):
     settings = vpr.load_settings(overrides={"encoder": {"words": 8, "side": 96}}).encoder
     first, again, other = (train(lambda: photos[:6], settings, seed).fingerprint for seed in (1, 1, 2))

@@ -123,6 +123,11 @@ class EncoderSettings(Section):
     def signed_power(self) -> float:
         return float(self.power or (0.5 if self.sde else 1))
 
+    def unreduced(self) -> "EncoderSettings":
+        """The settings of the vectors that whitening and quantisation are fitted to."""
+        later_power = {"power": 1.0} if self.rotate else {}
+        return self.model_copy(update={"whiten": 0, "rotate": False, "quantise": 0} | later_power)
+
     @field_validator("bin_sizes", "roots", mode="before")
     @classmethod
     def _as_list(cls, value: object) -> object:

@@ -22,7 +22,7 @@ class Adaptation:
                 "only the centres of vlad, asmk and asmk* can be adapted; choose one, or do not adapt"
             )
         self._encoder, self._pipeline = encoder, encoder.pipeline
-        linear = encoder.settings.model_copy(update={"unit_residuals": False, "whiten": 0, "quantise": 0})
+        linear = encoder.settings.unreduced().model_copy(update={"unit_residuals": False})
         self.summer = Encoder(linear, encoder.model, source=encoder.source, stores_sums=True)
         # The length of each single residual is lost in a sum, so unit residuals need the images again.
         self.sums_suffice = not encoder.settings.unit_residuals

@@ -65,6 +65,7 @@ def can_fuse(settings: EncoderSettings) -> bool:
         and settings.landmark_dimensions == 32
         and settings.words <= INDEX_MASK + 1
         and (not reduced or (settings.local_row and settings.local_dimensions % 32 == 0))
+        and (not reduced or settings.landmark_dimensions <= settings.local_dimensions)
     )
 
 
@@ -73,7 +74,9 @@ class FusedSums:
 
     def __init__(self, source: DenseSift, arrays: dict[str, np.ndarray]) -> None:
         self._settings, self._grid = source.settings, source.grid
-        self._vocabulary = DenseVocabulary(arrays["centres"], arrays["projection"])
+        centres, projection = arrays["centres"], arrays["projection"]
+        rows = centres.shape[1] if centres.shape[1] < source.dimension else len(projection) // 32 * 32
+        self._vocabulary = DenseVocabulary(centres, projection[:rows])
         if source.settings.tiles:
             # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it gives the
             # tiles' megabytes back after each image, and the page faults cost more than the encoding.

@@ -3,8 +3,11 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from vpr.config.encoder import EncoderSettings
 from vpr.encoding.model import Model
+from vpr.encoding.pipeline import array_suffix
 from vpr.encoding.tables import look_up
 from vpr.errors import VprError
 from vpr.features.local import FeatureSource
@@ -41,3 +44,23 @@ def check_fit(settings: EncoderSettings, model: Model, source: FeatureSource | N
                 f"encoder.{name} is {given} but the model {settings.model} was trained with {fitted}; "
                 "use the settings that it was trained with, or fit another with `vpr train`"
             )
+    if source and not source.is_global:
+        _check_shapes(settings, model, source.dimension)
+
+
+def _check_shapes(settings: EncoderSettings, model: Model, dimension: int) -> None:
+    """The kernels do not check bounds, so a header is not taken at its word."""
+    words, width = settings.words, min(settings.local_dimensions, dimension)
+    for suffix in map(array_suffix, range(len(settings.vocabulary_roots))):
+        shapes = {
+            name.removesuffix(suffix): a.shape for name, a in model.arrays.items() if name.endswith(suffix)
+        }
+        projection = shapes.get("projection", ())
+        if not (
+            shapes.get("centres") == shapes.get("adapted_centres", (words, width)) == (words, width)
+            and shapes.get("rotations", (words, width, width)) == (words, width, width)
+            and projection[1:] == (dimension,)
+            and projection[0] >= (width if width < dimension else min(dimension, 32))
+            and model.arrays["centres" + suffix].dtype == np.float32
+        ):
+            raise VprError(f"the arrays of the model {settings.model} do not fit its header; train it again")

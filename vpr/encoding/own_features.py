@@ -50,7 +50,7 @@ def fit_model(images: Sequence[LocalFeatures | np.ndarray], seed: int = 0, **set
     drawn = training.gather((features.drawn(share, random) for features in checked), chosen)
     info = {"images": len(checked), "seed": seed, "settings": training_record(chosen, None)}
     model = Model(training.fit_vocabularies(drawn, chosen, seed), info)
-    whole = training.unreduced(chosen)
+    whole = chosen.unreduced()
     rows = (row for found in checked if len(found.descriptors) for row in _vectors(found, whole, model))
     return training.with_reduction(model, rows, chosen, random)
 

@@ -92,6 +92,7 @@ class Pipeline:
             counts = np.zeros(sums.values.shape[:2], np.float32)
         else:
             origins, counts = origins * np.float32(sums.scale) + np.float32(sums.offset), sums.counts
+        assert sums.values.shape[1:] == origins.shape  # The kernel does not check its bounds.
         vectors = np.empty((len(self._members), origins.size + self.entropy_columns), np.float32)
         intra = settings.normalise == "intra" and len(origins) > 1
         energies = residual_blocks(sums.values, counts, origins, self._members, intra, vectors)

@@ -53,7 +53,7 @@ def train(
 
 def adapt(images: Images, settings: EncoderSettings, seed: int, source: FeatureSource) -> Model:
     """The model of `settings`, with its centres adapted to these images and any whitening fitted anew."""
-    adaptation = Adaptation(Encoder(unreduced(settings), source=source))
+    adaptation = Adaptation(Encoder(settings.unreduced(), source=source))
     adapted = adaptation.adapted(map(adaptation.summer.describe, images())).model
     arrays = {name: a for name, a in adapted.arrays.items() if not name.startswith(("whitening", "codebook"))}
     info = adapted.info | {"adapted": True, "settings": training_record(settings, source)}
@@ -102,14 +102,8 @@ def fit_vocabularies(features: LocalFeatures, settings: EncoderSettings, seed: i
 
 def fit_reduction(model: Model, images: Images, source: FeatureSource, random: np.random.Generator) -> Model:
     """Add any whitening and quantisation that the source's settings ask for, in another pass."""
-    encoder = Encoder(unreduced(source.settings), model, source=source)
+    encoder = Encoder(source.settings.unreduced(), model, source=source)
     return with_reduction(model, _vectors(encoder, images), source.settings, random)
-
-
-def unreduced(settings: EncoderSettings) -> EncoderSettings:
-    """The settings of the vectors that whitening and quantisation are fitted to."""
-    later_power = {"power": 1.0} if settings.rotate else {}
-    return settings.model_copy(update={"whiten": 0, "rotate": False, "quantise": 0} | later_power)
 
 
 def with_reduction(
