@@ -1,5 +1,6 @@
 """`vpr run` as a user meets it."""
 
+import resource
 import shutil
 import signal
 import subprocess
@@ -97,3 +98,14 @@ def test_bad_input_gets_one_line_and_loses_nothing(images, mapped, cli, tmp_path
 
     cv2.imwrite(str(source / "1.png"), np.zeros((240, 320), np.uint8))
     assert "no usable frame" in cli("run", source, "--out", out, fails=True)
+
+
+def test_a_map_that_cannot_grow_keeps_the_results_so_far(images, cli, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2 << 20, 2 << 20))
+
+    message = cli("run", images, "--out", tmp_path, "--map", tmp_path / "a.map", fails=True, preexec_fn=limit)
+    summary = read_json(tmp_path / "summary.json")
+    assert "a.map" in message
+    assert summary["frames"] == len(rows(tmp_path / "frames.csv")) > 0
+    assert (tmp_path / "report.html").exists()

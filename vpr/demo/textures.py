@@ -43,7 +43,7 @@ class Canvas:
         for grain in (3.0, 0.7, 0.2, 0.07):
             shape = int(self.width / grain) + 2, int(self.height / grain) + 2
             stains = cv2.resize(stains, shape[::-1], interpolation=cv2.INTER_CUBIC)
-            stains += strength * self.rng.standard_normal(shape, np.float32)
+            stains = stains + strength * self.rng.standard_normal(shape, np.float32)
         gain = cv2.convertScaleAbs(cv2.resize(stains, self.image.shape[1::-1]), alpha=128)
         return cv2.multiply(self.image, cv2.merge([gain] * 4), scale=1 / 128)
 

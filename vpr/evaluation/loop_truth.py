@@ -80,9 +80,14 @@ def read_matrix(path: Path) -> Any:
 
 
 def _text_matrix(path: Path) -> np.ndarray:
-    table = read_table(path)
-    rows = [np.array([row.number(index) for index in range(table.width)], np.float32) for row in table]
-    return np.array(rows).reshape(len(rows), table.width)
+    table, rows = read_table(path), []
+    for row in table:
+        rows.append(np.array([row.parse_number(cell) for cell in row.cells if cell], np.float32))
+        if len(rows[-1]) != table.width:
+            raise row.error(
+                f"{len(rows[-1])} values where other lines have {table.width}; fill in every cell"
+            )
+    return np.array(rows)
 
 
 def judge_by_poses(run: RunRecord, path: Path, radius: float, heading: float, ignore: float) -> Judgement:
