@@ -6,3 +6,5 @@ encoder:
   local_dimensions: 64
   landmark_dimensions: 96
   words: 256
+loops:
+  chance_agreement: 0.08

@@ -59,7 +59,7 @@ def _spool(
     file: IO[bytes],
     random: np.random.Generator,
 ) -> tuple[np.ndarray, list[Sighting]]:
-    """Images x features x dimensions on disk, padded with zero rows; and the sightings without their images."""
+    """Images x features x dimensions, padded with zero rows; and the sightings without their images."""
     settings, seen = source.settings, []
     working = (each._replace(image=source.working_image(each.image)) for each in sightings)
     usable = (each for each in working if not is_blank(to_grey(each.image)))
@@ -102,8 +102,9 @@ class Pairs:
         self.queries = np.flatnonzero([len(near) for near in self.positives])
         if not len(self.queries) or np.linalg.norm(np.ptp(self._positions, axis=0)) <= self._far:
             raise VprError(
-                f"NetVLAD needs images within {settings.positive_radius:g} m from different passes (subfolders, or "
-                f"a minute apart), and others over {self._far:g} m away; give such, or change encoder.netvlad's radii"
+                f"NetVLAD needs images within {settings.positive_radius:g} m from different passes "
+                f"(subfolders, or a minute apart), and others over {self._far:g} m away; "
+                "give such images, or change the radii in encoder.netvlad"
             )
 
     def are_negative(self, query: int, others: np.ndarray) -> np.ndarray:

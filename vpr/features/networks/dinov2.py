@@ -28,9 +28,12 @@ class Dinov2(NetworkSource):
             raise VprError(f"{checkpoint.name} has layers 1 to {depth}; change encoder.network.layers")
         self._digest = checkpoint.digest
         self._runtime = Runtime(self.network, bears_int8=self._digest == _DEFAULT_DIGEST)
-        self._transformer = Transformer(checkpoint, self._layers, self.network.facet, self._runtime)
+        self._transformer = Transformer(checkpoint, self.taps(), self._runtime)
         self.stride, self.batch = self._transformer.patch, self._runtime.batch
-        self.dimension = len(self._layers) * self._transformer.width
+        self.dimension = len(self.taps()) * self._transformer.width
+
+    def taps(self) -> list[tuple[int, str]]:
+        return [(layer, self.network.facet) for layer in self._layers]
 
     @property
     def kind(self) -> dict[str, Any]:

@@ -37,10 +37,10 @@ class Layer(NamedTuple):
 
 
 class Transformer:
-    """`layers` count from 1 and ascend."""
+    """Each of `taps` is a layer, counted from 1, and the facet to take from it."""
 
-    def __init__(self, checkpoint: Checkpoint, layers: Sequence[int], facet: str, runtime: Runtime) -> None:
-        self._wanted, self._facet, self._runtime = layers, facet, runtime
+    def __init__(self, checkpoint: Checkpoint, taps: Sequence[tuple[int, str]], runtime: Runtime) -> None:
+        self._taps, self._runtime = taps, runtime
         self._positions = lru_cache(maxsize=16)(self._find_positions)
         safetensors = import_extra("safetensors", "learned")
         try:
@@ -74,7 +74,7 @@ class Transformer:
 
         up, down = ("weights_in", "weights_out") if self._gated else ("fc1", "fc2")
         self._layers = []
-        for number in range(self._wanted[-1]):
+        for number in range(max(self._taps)[0]):
             at, in_bytes = f"encoder.layer.{number}", self._runtime.in_bytes and number >= _FLOAT_LAYERS
             parts = (
                 after_norm(f"{at}.norm1", *(f"{at}.attention.attention.{facet}" for facet in _FACETS)),
@@ -100,30 +100,29 @@ class Transformer:
         return grid.flatten(2).mT.contiguous()
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        """From images x 3 x height x width to images x rows x columns x layers x width, in float32."""
+        """From images x 3 x height x width to images x rows x columns x taps x width, in float32."""
         count, rows, columns = len(pixels), pixels.shape[2] // self.patch, pixels.shape[3] // self.patch
         patches = pixels.reshape(count, 3, rows, self.patch, columns, self.patch).permute(0, 2, 4, 1, 3, 5)
         # The running sum stays in float32: bfloat16 would round away the small layers' share.
         tokens = self._embedding(patches.reshape(count, rows * columns, -1)) + self._positions(rows, columns)
         tokens = torch.cat([self._leading.expand(count, -1, -1), tokens], dim=1).flatten(0, 1)
-        found = []
+        found = {}
         for number, layer in enumerate(self._layers, 1):
             facets = layer.facets(self._normalised(tokens))
-            if number in self._wanted and self._facet in _FACETS:
-                found.append(facets.chunk(3, dim=1)[_FACETS.index(self._facet)].float())
-                if number == len(self._layers):
-                    break
+            for facet, part in zip(_FACETS, facets.chunk(3, dim=1), strict=True):
+                if (number, facet) in self._taps:
+                    found[number, facet] = part.float()
+            if len(found) == len(self._taps):
+                break
             tokens += layer.mixed(self._attend(facets.to(self._runtime.dtype), count))
             tokens += layer.down(self._hidden(layer, self._normalised(tokens)))
-            if number in self._wanted and self._facet == "token":
-                found.append(
-                    self._normalised(tokens, *self._last_norm) if number == self._depth else tokens.clone()
+            if (number, "token") in self._taps:
+                is_last = number == self._depth
+                found[number, "token"] = (
+                    self._normalised(tokens, *self._last_norm) if is_last else tokens.clone()
                 )
-        return (
-            torch.stack(found, dim=1)
-            .unflatten(0, (count, -1))[:, -rows * columns :]
-            .unflatten(1, (rows, columns))
-        )
+        taken = torch.stack([found[tap] for tap in self._taps], dim=1).unflatten(0, (count, -1))
+        return taken[:, -rows * columns :].unflatten(1, (rows, columns))
 
     def _normalised(self, tokens: Tensor, *affine: Tensor) -> Tensor:
         return F.layer_norm(tokens, [self.width], *affine, eps=self._epsilon)
