@@ -81,10 +81,9 @@ def test_multivlad_doubles_the_map_of_small_crops_at_128_dimensions(data, photos
     assert overlaps.mean() > 0.25  # The whole image, as an answer, would score 0.1.
 
 
-@pytest.mark.parametrize(
-    "box", [(0, 0, 1, 1), (0, 0, 0.5, 0.5), (1 / 9, 4 / 9, 5 / 9, 7 / 9), (0.5, 0, 1, 1)]
-)
+@pytest.mark.parametrize("box", [(0, 0, 1, 1), (1 / 9, 4 / 9, 5 / 9, 7 / 9), (2 / 9, 0, 1, 5 / 9)])
 def test_the_region_is_exact_when_similarity_follows_overlap(box):
+    """Each of these boxes is the only one to cover the tiles in its proportions."""
     cells = [np.array([x, y, x + 1, y + 1]) * 18 // n for n in (1, 2, 3) for y in range(n) for x in range(n)]
     masks = np.zeros((15, 18, 18), np.float32)
     for mask, (left, top, right, bottom) in zip(
@@ -93,5 +92,5 @@ def test_the_region_is_exact_when_similarity_follows_overlap(box):
         mask[top:bottom, left:right] = ((right - left) * (bottom - top)) ** -0.5
     query, *place = masks.reshape(15, -1)
     encoder = vpr.Encoder.from_preset("multivlad")
-    assert encoder.matched_region(query, np.array(place)) == pytest.approx(box)
+    assert encoder.matched_region(query, np.array(place)) == pytest.approx(box, abs=1e-3)
     assert encoder.matched_region(query, np.array(place[:1])) is None

@@ -1,5 +1,7 @@
 """Product quantisation of whole-image vectors, through faiss."""
 
+from typing import Any
+
 import numpy as np
 
 from vpr.errors import VprError
@@ -24,7 +26,7 @@ class Quantiser:
         import faiss
 
         self._dimension = dimension
-        self._faiss = faiss.ProductQuantizer(len(codebook) * codebook.shape[2], len(codebook), _BITS)
+        self._faiss: Any = faiss.ProductQuantizer(len(codebook) * codebook.shape[2], len(codebook), _BITS)
         faiss.copy_array_to_vector(codebook.ravel(), self._faiss.centroids)
 
     def encode(self, vectors: np.ndarray) -> np.ndarray:

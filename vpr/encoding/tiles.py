@@ -31,23 +31,20 @@ WHOLE = np.ones((1, 1), np.bool_)  # The same without tiles.
 
 
 def locate(similarities: np.ndarray) -> Box | None:
-    """The rectangle whose overlaps with the tiles best explain a query's similarities to them.
+    """The rectangle whose overlaps with the tiles explain a query's similarities to them.
 
-    A tile's similarity is regressed on |box & tile| / sqrt(|box| |tile|), for every box on a grid. A tile
-    without features is NaN. None if the similarities favour no place.
+    For every box on a grid, the similarities are regressed on |box & tile| / sqrt(|box| |tile|). Many
+    boxes fit 14 numbers about as well, so they are averaged by likelihood. An empty tile is NaN.
     """
     seen = np.isfinite(similarities)
-    if seen.sum() < 3:
+    found = similarities[seen].astype(np.float64)
+    if len(found) < 3 or np.ptp(found) < 1e-6:
         return None
     boxes, overlaps = _candidates()
     overlaps = overlaps[:, seen]
-    fits = unit(overlaps - overlaps.mean(axis=1, keepdims=True)) @ (
-        similarities[seen] - similarities[seen].mean()
-    )
-    if fits.max() < 1e-6:
-        return None
-    alike = boxes[fits >= (1 - 1e-6) * fits.max()]  # They cover the tiles in the same proportions.
-    return tuple(alike[(alike[:, 2:] - alike[:, :2]).prod(axis=1).argmax()].tolist())
+    correlations = unit(overlaps - overlaps.mean(axis=1, keepdims=True)) @ unit(found - found.mean())
+    likelihoods = (1 + 1e-9 - np.maximum(correlations, 0) ** 2) ** (1 - len(found) / 2)
+    return tuple(np.average(boxes, axis=0, weights=likelihoods).round(4).tolist())
 
 
 @cache
