@@ -12,14 +12,23 @@ _EQUATORIAL_RADIUS = 6378137.0  # WGS 84
 _ECCENTRICITY_SQUARED = 6.69437999014e-3
 
 
+def as_numbers(value: ArrayLike, what: str) -> np.ndarray:
+    try:
+        return np.asarray(value, np.float64)
+    except (TypeError, ValueError) as error:
+        raise VprError(f"{what} is a {type(value).__name__}; pass an array or a list of numbers") from error
+
+
 def as_pose(value: ArrayLike) -> np.ndarray:
     """Accept a 4x4 or 3x4 matrix, `x y z qx qy qz qw`, or a position `x y z`."""
-    numbers = np.asarray(value, np.float64)
+    numbers = as_numbers(value, "the pose")
     if not np.isfinite(numbers).all():
         raise VprError("the pose holds NaN or infinity; pass None when there is no pose")
     pose = np.eye(4)
     if numbers.shape in ((4, 4), (3, 4)):
         pose[:3] = numbers[:3]
+        if np.abs(pose[:3, :3] @ pose[:3, :3].T - np.eye(3)).max() > 0.05:
+            raise VprError("the pose's first three columns are no rotation; pass a rigid transform")
     elif numbers.shape == (3,):
         pose[:3, 3] = numbers
     elif numbers.shape == (7,):

@@ -2,8 +2,13 @@
 
 import os
 import sys
+from typing import Any
+
+import typer
 
 from vpr.errors import VprError
+
+_USAGE_ERROR: Any = typer.BadParameter.__base__  # Typer has no public name for it.
 
 
 def main() -> None:
@@ -11,8 +16,14 @@ def main() -> None:
     from vpr.cli.app import app
 
     try:
-        app(prog_name="vpr")
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="vpr", standalone_mode=False))
+    except typer.Abort:
+        sys.exit(130)
     except VprError as error:
         sys.exit(f"vpr: {error}")
     except OSError as error:
         sys.exit(f"vpr: {error.filename}: {error.strerror}" if error.filename else f"vpr: {error}")
+    except _USAGE_ERROR as error:
+        command = error.ctx.command_path if error.ctx else "vpr"
+        print(f"vpr: {error.format_message().rstrip('.')}; see `{command} --help`", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -13,7 +13,6 @@ from vpr.cli.train import train
 app = typer.Typer(
     help="Visual place recognition and loop closure for robots.",
     add_completion=False,
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )

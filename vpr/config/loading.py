@@ -1,6 +1,7 @@
 """Layering a preset, a YAML file and overrides into settings."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -49,7 +50,11 @@ def load_settings(
     known = setting_fields()
     nested: dict[str, Any] = {}
     for layer in layers:
+        given: set[str] = set()
         for key, value in _flatten(layer or {}, known):
+            if key in given:
+                raise VprError(f"the setting {key} is given twice; keep one")
+            given.add(key)
             *sections, name = key.split(".")
             target = nested
             for section in sections:
@@ -60,8 +65,8 @@ def load_settings(
     except ValidationError as error:
         first = error.errors()[0]
         key, problem = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
-        given = "" if isinstance(first["input"], dict) else f" (got {str(first['input'])[:60]!r})"
-        raise VprError(f"setting {key}: {problem}{given}") from error
+        got = "" if isinstance(first["input"], dict) else f" (got {str(first['input'])[:60]!r})"
+        raise VprError(f"setting {key}: {problem}{got}") from error
 
 
 def dump_settings(settings: Settings) -> str:
@@ -70,7 +75,15 @@ def dump_settings(settings: Settings) -> str:
 
 
 class _StrictLoader(yaml.SafeLoader):
-    """Refuses a repeated key, which YAML would drop silently, and aliases, which can expand without bound."""
+    """Refuses a repeated key, which YAML would drop silently, and aliases, which can expand without bound.
+
+    Values stay text for the settings model to read, since YAML takes 0500 for 320 and `yes` for a number.
+    """
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
+        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):
@@ -117,13 +130,18 @@ def _flatten(
         key = prefix + str(name).strip().lower().replace("-", "_")
         is_section = any(other.startswith(key + ".") for other in known)
         if key in known:
-            yield key, value
+            yield key, _expand_exponent(value)
         elif isinstance(value, Mapping) and value:
             yield from _flatten(value, known, key + ".")
         elif not is_section:
             raise VprError(f"there is no setting {key!r}; {_suggestion(key, known)}")
         elif value not in (None, {}):
             raise VprError(f"{key} is a group of settings; {_suggestion(key + '.', known)}")
+
+
+def _expand_exponent(value: Any) -> Any:
+    """The model reads "5000.0" as a count, but not "5e3"."""
+    return float(value) if isinstance(value, str) and re.fullmatch(r"\d+(\.\d*)?[eE]\+?\d+", value) else value
 
 
 def _suggestion(key: str, known: Mapping[str, FieldInfo]) -> str:

@@ -11,7 +11,7 @@ class LoopSettings(Section):
     )
     candidates: int = Field(default=7, ge=2, le=100, description="Search results verified for each keyframe.")
     chance_agreement: float = Field(
-        default=0.11, gt=0, lt=1, description="The landmark agreement that unrelated images reach."
+        default=0.1, gt=0, lt=1, description="The landmark agreement that unrelated images reach."
     )
     adaptation: int = Field(
         default=100,
@@ -20,7 +20,7 @@ class LoopSettings(Section):
         description="Keyframes in the running mean taken off each query; 0 is off.",
     )
     memory: float = Field(
-        default=20.0, ge=0, le=1000, description="Progress over which sequence evidence fades; 0 is off."
+        default=30.0, ge=0, le=1000, description="Progress over which sequence evidence fades; 0 is off."
     )
     judge_rivals: bool = Field(
         default=True,

@@ -54,6 +54,7 @@ class DenseVocabulary:
             words.append(
                 _accumulate(scale, clear, self._projection, self._columns, regions, sums, counts, grid, every)
             )
+        landmarks.centre(grid)
         return DenseSums(sums, counts.astype(np.float32), words, Landmarks(grid), self._scale, self._offset)
 
 

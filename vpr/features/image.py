@@ -62,5 +62,5 @@ def is_blank(grey: np.ndarray) -> bool:
     # Averaging 4x4 pixels quarters white noise, but leaves real edges as strong as they were.
     noise = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L1) / grey.size / 4
     coarse = resize(grey, (grey.shape[1] // 4, grey.shape[0] // 4))
-    edges = np.abs(cv2.Laplacian(coarse, cv2.CV_16S)) > max(6.0, 4 * noise)
+    edges = np.abs(cv2.Laplacian(coarse, cv2.CV_16S)[1:-1, 1:-1]) > max(6.0, 4 * noise)
     return bool(np.count_nonzero(edges) < 0.01 * edges.size)

@@ -5,6 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from vpr.features.simd import convert, floor, kernel, load, maximum, minimum, splat, store, total
+
 LENGTH = 127  # Of every descriptor; no component exceeds LIMIT.
 LIMIT = 63
 _HEADER = np.dtype("<u2")
@@ -30,7 +32,7 @@ class Landmarks:
     @property
     def cells(self) -> np.ndarray:
         """The x (first row) and y of each descriptor, in cells from the middle of the image."""
-        return _cells(*self.grid.shape[:2], self.chequered)
+        return grid_cells(*self.grid.shape[:2], self.chequered)
 
     def to_bytes(self) -> bytes:
         return np.array([*self.grid.shape, self.chequered], _HEADER).tobytes() + self.grid.tobytes()
@@ -42,8 +44,38 @@ class Landmarks:
 
 
 @lru_cache(maxsize=64)
-def _cells(rows: int, columns: int, chequered: bool) -> np.ndarray:
+def grid_cells(rows: int, columns: int, chequered: bool) -> np.ndarray:
     y, x = np.indices((rows, columns))
     if chequered:
         x, columns = 2 * x + y % 2, 2 * columns
     return np.array([x.ravel() - columns // 2, y.ravel() - rows // 2], np.int16)
+
+
+@kernel
+def centre(grid: np.ndarray) -> None:
+    """Take the image's mean landmark off each, so that what its light or lens adds everywhere drops out.
+
+    The dimensions are a multiple of 16. The last, the image row, stays.
+    """
+    dimensions = grid.shape[2]
+    cells = grid.reshape(-1, dimensions)
+    mean, textured = np.zeros(dimensions, np.float32), np.zeros(len(cells), np.bool_)
+    for i in range(len(cells)):
+        squares = splat(np.float32(0), 16)
+        for j in range(0, dimensions, 16):
+            value = convert(load(cells, i * dimensions + j, 16), np.float32)
+            store(mean, j, load(mean, j, 16) + value)
+            squares = squares + value * value
+        textured[i] = total(squares) > 0
+    mean /= max(textured.sum(), 1)
+    mean[-1] = 0
+    for i in np.flatnonzero(textured):
+        squares = splat(np.float32(0), 16)
+        for j in range(0, dimensions, 16):
+            value = convert(load(cells, i * dimensions + j, 16), np.float32) - load(mean, j, 16)
+            squares = squares + value * value
+        factor = np.float32(LENGTH) / np.sqrt(total(squares) + np.float32(1))
+        for j in range(0, dimensions, 16):
+            value = (convert(load(cells, i * dimensions + j, 16), np.float32) - load(mean, j, 16)) * factor
+            value = floor(maximum(minimum(value, LIMIT), -LIMIT) + 0.5)
+            store(cells, i * dimensions + j, convert(convert(value, np.int32), np.int8))

@@ -1,6 +1,5 @@
 """A second opinion from the `learned` preset's network, asked for only when dense features leave doubt."""
 
-from collections.abc import Callable
 from functools import lru_cache
 
 import cv2
@@ -46,7 +45,7 @@ class Cascade:
 
     def review(
         self,
-        picture: Callable[[], bytes],
+        image: np.ndarray,
         roll: float,
         matches: list[Match],
         trailing: Match | None,
@@ -66,7 +65,7 @@ class Cascade:
         if prospects[best] < _WORTH_ASKING or (place := self._picture(matches[best])) is None:
             return
         self.asked += 1
-        matcher = Matcher(self.landmarks(picture(), roll))
+        matcher = Matcher(self.landmarks(make_picture(image), roll))
         agreement, bar = matcher.align(self.landmarks(place, 0.0)).agreement, self._chance
         if agreement > bar:  # As with dense features, it must beat the look-alikes too.
             rivals = _strongest_rival(matches, best), trailing if judgement.trailing[best] else None

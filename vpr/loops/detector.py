@@ -10,19 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vpr.config import Settings, load_settings
+from vpr.database import scan
 from vpr.database.mapfile import stored_encoder
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
 from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
 from vpr.encoding.description import Description
 from vpr.encoding.encoder import Encoder
-from vpr.features.image import to_grey
 from vpr.frame import Camera, Frame, FrameId
 from vpr.geometry import GpsFix
 from vpr.loops import inputs
 from vpr.loops.cascade import PICTURE, Cascade, make_picture, second_encoder
 from vpr.loops.geotags import Odometer
-from vpr.loops.memory import NOTES, Memory, Notes, Remembered
+from vpr.loops.memory import NOTES, Memory, Notes
 from vpr.loops.motion import LONGEST_STEP, Keyframe, glimpse, step_from
 from vpr.loops.rerank import Matcher
 from vpr.loops.result import Candidate, Constraint, Result, Verdict
@@ -41,7 +41,8 @@ class Prepared:
 
     description: Description
     matcher: Matcher
-    glimpse: np.ndarray
+    keyframe: Keyframe
+    attachments: dict[str, bytes] | None = None  # Otherwise made only if the frame becomes a place.
 
 
 class LoopDetector:
@@ -64,7 +65,7 @@ class LoopDetector:
         second = second_encoder(settings.encoder.network, self.encoder) if settings.loops.cascade else None
         self.database = PlaceDatabase(settings.database, self.encoder, map_path, read_only=read_only)
         self._recording_name, self._memory = recording, Memory(self.database)
-        self.cascade = second and Cascade(self.database, second, settings.loops.threshold)
+        self.cascade = Cascade(self.database, second, settings.loops.threshold) if second else None
         self._tracker = Tracker(self.database, self._memory, settings.loops, self.cascade)
         self._frames = self._keyframes = 0
         self._progress, self._odometer = 0.0, Odometer()
@@ -107,68 +108,38 @@ class LoopDetector:
         return self.process_frame(inputs.make_frame(image, stamp, id, pose, gps, depth, right, camera))
 
     def prepare(self, frame: Frame) -> Prepared:
-        description = self._describe(frame.image)
-        return Prepared(description, Matcher(description.landmarks), glimpse(to_grey(frame.image)))
+        """Do ahead of time all that can be, for `process_frame`."""
+        prepared = self._encode(frame)
+        return (
+            prepared if self.database.read_only else replace(prepared, attachments=self._attachments(frame))
+        )
 
     def process_frame(self, frame: Frame, prepared: Prepared | None = None) -> Result:
-        prepared = prepared or self.prepare(frame)
-        description, settings = prepared.description, self.settings.loops
+        prepared = prepared or self._encode(frame)
+        description, matcher, keyframe = prepared.description, prepared.matcher, prepared.keyframe
         frame_id = self._frames if frame.id is None else frame.id
         self._frames += 1
+        answer = partial(Result, frame_id, frame.stamp)
         if description.blank:
-            return Result(
-                frame_id, frame.stamp, "blank", "blank: under 1% of the image has edges above its noise"
-            )
-        keyframe = Keyframe(prepared.matcher.landmarks.thinned(), prepared.glimpse, frame.pose)
-        step = step_from(self._last, keyframe, prepared.matcher, settings) if self._last else LONGEST_STEP
+            return answer("blank", "blank: under 1% of the image has edges above its noise")
+        step = step_from(self._last, keyframe, matcher, self.settings.loops) if self._last else LONGEST_STEP
         if isinstance(step, Verdict):
-            return Result(frame_id, frame.stamp, step.gate, str(step), vector=description.vector)
+            return answer(step.gate, str(step), vector=description.vector)
 
         self._last, self._progress = keyframe, self._progress + step
         travelled, notes = self._odometer.advance(frame.pose, frame.gps, continuous=step < LONGEST_STEP)
-        place = Place(
-            frame_id,
-            self.recording,
-            frame.stamp,
-            frame.pose,
-            frame.gps,
-            frame.name,
-            travelled,
-            self._progress,
-        )
+        geotags = frame.stamp, frame.pose, frame.gps
+        place = Place(frame_id, self.recording, *geotags, frame.name, travelled, self._progress)
         rolled, measure = partial(self._describe, frame.image), cache(partial(self._measure, frame))
-        has_depth = frame.depth is not None or frame.right is not None
         decision = self._tracker.decide(
-            Query(
-                place,
-                notes,
-                step,
-                description,
-                prepared.matcher,
-                rolled,
-                measure,
-                has_depth,
-                partial(make_picture, frame.image),
-            )
+            Query(frame, place, notes, step, description, matcher, rolled, measure)
         )
-        kept = None
-        if not self.database.read_only:
-            kept = self._keep(
-                frame, place, notes, replace(description, landmarks=keyframe.landmarks), decision.revisited
-            )
+        if decision.revisited:
+            notes = notes.revisiting(decision.revisited, self.recording)
         verdict, candidates = decision.verdict, decision.candidates
         loop = candidates[0] if candidates else None
-        return Result(
-            frame_id,
-            frame.stamp,
-            verdict.gate,
-            str(verdict),
-            loop,
-            candidates,
-            decision.best,
-            kept,
-            description.vector,
-        )
+        kept = None if self.database.read_only else self._keep(frame, prepared, place, notes, loop)
+        return answer(verdict.gate, str(verdict), loop, candidates, decision.best, kept, description.vector)
 
     def locate(
         self, image: np.ndarray, top: int = 5, gps: GpsFix | ArrayLike | None = None
@@ -193,6 +164,7 @@ class LoopDetector:
         self.database.search(prepared.description.vector, 1)
         if self.cascade:
             self.cascade.landmarks(make_picture(image), 0.0)
+        scan.warm_up()
         if self.settings.metric.enabled:
             self._metric.warm_up()
 
@@ -215,6 +187,12 @@ class LoopDetector:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _encode(self, frame: Frame) -> Prepared:
+        description = self._describe(frame.image)
+        matcher = Matcher(description.landmarks)
+        keyframe = Keyframe(matcher.landmarks.thinned(), glimpse(frame.image), frame.pose)
+        return Prepared(description, matcher, keyframe)
+
     def _describe(self, image: np.ndarray, roll: float = 0.0) -> Description:
         description = self.encoder.describe(image, roll)
         if description.landmarks is None:
@@ -236,17 +214,20 @@ class LoopDetector:
         packed = frame.camera and self.database.attachment(place.key, _METRIC)
         return self._metric.estimate(frame, packed) if packed else None
 
-    def _keep(
-        self, frame: Frame, place: Place, notes: Notes, description: Description, revisited: Remembered | None
-    ) -> Place:
-        if revisited:
-            notes = notes.revisiting(revisited, self.recording)
-        attachments = {THUMBNAIL: make_thumbnail(frame.image), NOTES: notes.to_bytes()}
+    def _attachments(self, frame: Frame) -> dict[str, bytes]:
+        attachments = {THUMBNAIL: make_thumbnail(frame.image)}
         if self.cascade:
             attachments[PICTURE] = make_picture(frame.image)
         if frame.camera and (packed := self._metric.pack(frame)):
             attachments[_METRIC] = packed
-        place = self.database.add(place, description, attachments, revisited.place.key if revisited else None)
+        return attachments
+
+    def _keep(
+        self, frame: Frame, prepared: Prepared, place: Place, notes: Notes, loop: Candidate | None
+    ) -> Place:
+        description = replace(prepared.description, landmarks=prepared.keyframe.landmarks)
+        attachments = (prepared.attachments or self._attachments(frame)) | {NOTES: notes.to_bytes()}
+        place = self.database.add(place, description, attachments, loop.place.key if loop else None)
         self._tracker.recency.add(self._memory.remember(place, notes, description.landmarks))
         self._keyframes += 1
         if self._keyframes % _SAVE_EVERY == 0:

@@ -15,6 +15,7 @@ _UNKNOWN_SIGMA = 10.0  # Metres, for a fix without a covariance.
 _LOST = 1e6  # Metres added to the odometer when poses no longer relate to earlier ones.
 _JUMP_METRES, _JUMP_RATIO = 10.0, 10.0
 _STEEP = 0.25  # Drift tilts a path by less than this slope; stairs and lifts, by more.
+_HIGHEST_LIFT = 200.0  # Metres between two keyframes. More is a fault of the odometry.
 _SUSPECT_KEYFRAMES = 30
 
 
@@ -41,6 +42,7 @@ class Odometer:
         self._notes = Notes(climbed=last.notes.climbed, climbing=last.notes.climbing) if last else Notes()
         self._step = self._gps_step = math.inf
         self._suspect_for = 0
+        self._stretch = last.notes.stretch if last else 0
 
     def lose(self) -> None:
         self._travelled += _LOST
@@ -53,6 +55,7 @@ class Odometer:
             if self._pose is not None:
                 self._move(self._pose[:3, 3], pose[:3, 3])
             self._pose = pose
+        self._stretch += not continuous
         self._suspect_for = max(0, self._suspect_for - 1)
         if gps is not None:
             if self._gps is not None:
@@ -62,16 +65,15 @@ class Odometer:
                 elif step:  # A slow receiver repeats its fix.
                     self._gps_step = step
             self._gps = gps
-        return math.nan if pose is None else self._travelled, replace(
-            self._notes, gps_suspect=self._suspect_for > 0
-        )
+        notes = replace(self._notes, gps_suspect=self._suspect_for > 0, stretch=self._stretch)
+        return math.nan if pose is None else self._travelled, notes
 
     def _move(self, start: np.ndarray, end: np.ndarray) -> None:
         step, rise = math.dist(start, end), float(end[2] - start[2])
         jumped = step > max(_JUMP_METRES, _JUMP_RATIO * self._step)
         if jumped and np.linalg.norm(end) < 1:  # The odometry started again from its origin.
             self.lose()
-        elif abs(rise) > min(_STEEP * step, 1.0):
+        elif min(_STEEP * step, 1.0) < abs(rise) < _HIGHEST_LIFT:
             self._notes = Notes(climbed=self._notes.climbed + rise, climbing=self._notes.climbing + abs(rise))
         self._travelled += _LOST if jumped else step
         self._step = step

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from vpr.errors import VprError
 from vpr.features.image import check_image
 from vpr.frame import Camera, Frame, FrameId
-from vpr.geometry import GpsFix, as_pose
+from vpr.geometry import GpsFix, as_numbers, as_pose
 
 
 def make_frame(
@@ -50,7 +50,7 @@ def as_fix(gps: GpsFix | ArrayLike | None) -> GpsFix | None:
     """Also takes `latitude, longitude[, altitude[, sigma]]`, where NaN degrees mean that there is no fix."""
     if gps is None or isinstance(gps, GpsFix):
         return gps
-    numbers = np.asarray(gps, np.float64)
+    numbers = as_numbers(gps, "gps")
     if numbers.shape not in ((2,), (3,), (4,)):
         raise VprError("gps is a vpr.GpsFix, or latitude, longitude and optionally altitude and sigma")
     return None if np.isnan(numbers[:2]).any() else GpsFix(*numbers.tolist())
@@ -66,7 +66,7 @@ def _as_metres(depth: np.ndarray) -> np.ndarray:
 def _as_camera(camera: Camera | ArrayLike | None) -> Camera | None:
     if camera is None or isinstance(camera, Camera):
         return camera
-    matrix = np.asarray(camera, np.float64)
+    matrix = as_numbers(camera, "camera")
     if matrix.shape != (3, 3) or not (np.isfinite(matrix).all() and min(matrix[0, 0], matrix[1, 1]) > 0):
         raise VprError("camera is a vpr.Camera, or a 3x3 matrix of intrinsics with positive focal lengths")
     return Camera(matrix)

@@ -21,6 +21,7 @@ class Notes:
     climbed: float = 0.0  # Net metres of height gained steeply, as by stairs or a lift.
     climbing: float = 0.0  # The same with descents counted as gains.
     gps_suspect: bool = False
+    stretch: int = 0  # How often the view had broken off altogether, by a sharp turn or a gap.
 
     def to_bytes(self) -> bytes:
         return json.dumps(vars(self)).encode()

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from vpr.config.loops import LoopSettings
-from vpr.features.image import resize
+from vpr.features.image import resize, to_grey
 from vpr.features.landmarks import Landmarks
 from vpr.geometry import invert, rotation_angle
 from vpr.loops.rerank import Matcher
@@ -15,6 +15,7 @@ from vpr.loops.result import Verdict
 
 _UNRELATED = 0.15  # An agreement below this says nothing more about how far the camera went.
 LONGEST_STEP = -math.log(_UNRELATED)
+_CELLS_PER_PROGRESS = 20.0
 _SAME_VIEW = 0.6  # More than the robot's own body can account for.
 _SAME_PIXELS = 0.995
 _STILL_METRES, _STILL_RADIANS = 0.005, 0.005
@@ -27,9 +28,9 @@ class Keyframe:
     pose: np.ndarray | None
 
 
-def glimpse(grey: np.ndarray) -> np.ndarray:
+def glimpse(image: np.ndarray) -> np.ndarray:
     """A tiny copy with zero mean and unit length, which averages sensor noise away even in the dark."""
-    tiny = resize(grey, (80, 60)).astype(np.float32)
+    tiny = to_grey(resize(image, (80, 60))).astype(np.float32)
     return cv2.normalize(tiny - tiny.mean(), tiny).ravel()
 
 
@@ -63,4 +64,8 @@ def step_from(last: Keyframe, now: Keyframe, matcher: Matcher, settings: LoopSet
                 return Verdict(
                     "stationary", "the odometry has moved {:.3f} m of {:.3f}", metres, _STILL_METRES
                 )
-    return -math.log(max(share, _UNRELATED))
+    # A pan keeps the agreement high for long, so it counts by how far the view has slid.
+    return min(
+        LONGEST_STEP,
+        max(-math.log(max(share, _UNRELATED)), shift / _CELLS_PER_PROGRESS * (share > _SAME_VIEW)),
+    )

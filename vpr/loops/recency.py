@@ -12,7 +12,7 @@ from vpr.loops.result import Verdict
 
 _USUAL_SIGHT = 3.0
 _LONGEST_SIGHT = 30.0  # In progress. A view that never changes, such as a horizon, must not hide the map.
-_MAX_WAITING = 5000  # Nor must a clock or an odometer that has stuck.
+_MAX_WAITING = 5000  # Nor must a clock or an odometer that crawls.
 
 
 class Recency:
@@ -75,12 +75,12 @@ class Recency:
 
     def _by_instruments(self, place: Place, now: Place) -> Verdict | None:
         seconds, metres = self._settings.recent_seconds, self._settings.recent_metres
-        # A clock that stands still or runs backwards says nothing.
+        # A clock or odometer that stands still or runs backwards says nothing.
         if place.stamp is not None and now.stamp is not None and 0 < now.stamp - place.stamp < seconds:
             return Verdict(
                 "recent", "the oldest place is {:.1f} s old of {:.1f}", now.stamp - place.stamp, seconds
             )
-        if self._settings.use_odometry and now.travelled - place.travelled < metres:
+        if self._settings.use_odometry and 0 < now.travelled - place.travelled < metres:
             text = "the oldest place is {:.1f} m back of {:.1f}"
             return Verdict("recent", text, now.travelled - place.travelled, metres)
         return None

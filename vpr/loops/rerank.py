@@ -1,23 +1,28 @@
 """Spatial verification: landmarks that choose each other, and whose neighbours move as they do."""
 
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from vpr.features.landmarks import Landmarks
+from vpr.features.landmarks import Landmarks, grid_cells
 from vpr.features.products import INDEX_BITS, INDEX_MASK, NEVER, ROW_BLOCK, Columns, find_best, pack_columns
 from vpr.features.projection import BYTE_OFFSET
-from vpr.features.simd import kernel
+from vpr.features.simd import inline, kernel, load, maximum, minimum, splat, total
 
-_REACH = 5  # Cells within which two matches are neighbours ...
-_SLACK = 1  # ... and by which their shifts may differ.
+# Two matches support each other from 2 to 7 cells apart: adjacent cells overlap, so they agree by chance.
+_NEAREST, _FURTHEST = 2, 7
+_SLACK_ACROSS, _SLACK_DOWN = 2, 1  # Cells by which their shifts may differ. Parallax is mostly sideways.
 _SIMILARITY_WEIGHT = 0.5
+_LANES = 32  # Matches are padded to this, so that no slow remainder loop runs.
+_NOWHERE = -8192
 Score = TypeVar("Score", float, np.ndarray)
 
 
 class Alignment(NamedTuple):
-    agreement: float  # 0 for unrelated images, 1 for the same image.
+    agreement: float  # Near 0 for unrelated images, 1 for the same image.
     shift: float  # How far the agreeing landmarks moved on average, in cells.
 
 
@@ -28,20 +33,18 @@ class Matcher:
         self.landmarks = query = query or Landmarks(np.zeros((0, 0, 4), np.int8))
         descriptors = query.grid.reshape(-1, query.grid.shape[2])
         bias = _offset_bias(descriptors)
-        self._columns = pack_columns(descriptors, bias)
-        self.coverage = np.count_nonzero(bias != NEVER) / max(
-            len(bias), 1
-        )  # The share of cells with texture.
-        self._cells = query.cells
+        self._columns, self._cells = pack_columns(descriptors, bias), query.cells
+        self.coverage = np.count_nonzero(bias != NEVER) / max(len(bias), 1)  # The share with texture.
 
     def align(self, place: Landmarks | None) -> Alignment:
         if place is None or not (place.grid.size and self._cells.size):
             return Alignment(0.0, 0.0)
         place = place.thinned()
-        descriptors = place.grid.reshape(-1, place.grid.shape[2])
-        return Alignment(
-            *_align(descriptors, place.cells, self._columns, self._cells, 0.5 if place.chequered else 1.0)
-        )
+        rows, columns, dimensions = place.grid.shape
+        descriptors = place.grid.reshape(-1, dimensions)
+        descriptors.flags.writeable = False  # As they come from a map, so that one kernel serves both.
+        support, shift = _align(descriptors, place.cells, self._columns, self._cells)
+        return Alignment(math.sqrt(support / _full_support(rows, columns, place.chequered)), shift)
 
 
 def rerank(query: Landmarks, places: Sequence[Landmarks], similarities: np.ndarray) -> np.ndarray:
@@ -54,13 +57,24 @@ def combine(agreements: Score, similarities: Score) -> Score:
     return (agreements + _SIMILARITY_WEIGHT * similarities) / (1 + _SIMILARITY_WEIGHT)
 
 
+@lru_cache(maxsize=64)
+def _full_support(rows: int, columns: int, chequered: bool) -> int:
+    """The support when every landmark matches."""
+    cells = grid_cells(rows, columns, chequered)
+    matches = np.full((4, cells.shape[1] + _LANES), _NOWHERE, np.int16)
+    matches[:2, :-_LANES] = cells
+    matches[2:] = 0
+    return max(1, _support(matches, cells.shape[1])[0])
+
+
 @kernel
 def _offset_bias(descriptors: np.ndarray) -> np.ndarray:
     """Cancels the offset that makes the other side's bytes positive, and rules out empty cells."""
     bias = np.empty(len(descriptors), np.int32)
     for i in range(len(descriptors)):
         summed = squares = np.int32(0)
-        for value in descriptors[i]:
+        for j in range(descriptors.shape[1]):
+            value = descriptors[i, j]
             summed, squares = np.int32(summed + value), np.int32(squares + value * value)
         bias[i] = -BYTE_OFFSET * summed if squares else NEVER
     return bias
@@ -68,41 +82,47 @@ def _offset_bias(descriptors: np.ndarray) -> np.ndarray:
 
 @kernel
 def _align(
-    place: np.ndarray, place_cells: np.ndarray, query: Columns, query_cells: np.ndarray, density: float
-) -> tuple[float, float]:
+    place: np.ndarray, place_cells: np.ndarray, query: Columns, query_cells: np.ndarray
+) -> tuple[int, float]:
     count, dimensions = place.shape
     rows = np.full((-(-count // ROW_BLOCK) * ROW_BLOCK, dimensions), BYTE_OFFSET, np.int8)
-    source, target = place.ravel(), rows.ravel()
+    source, target = place.reshape(-1), rows.reshape(-1)
     for i in range(len(source)):
         target[i] += source[i]
     of_place, of_query = np.empty(len(rows), np.int32), np.empty(len(query.bias), np.int32)
     find_best(rows.view(np.int32), query, of_place, of_query)
 
-    x, y, dx, dy = (
-        np.empty(count, np.int16),
-        np.empty(count, np.int16),
-        np.empty(count, np.int16),
-        np.empty(count, np.int16),
-    )
-    matches = 0
+    matches = np.full((4, count + _LANES), _NOWHERE, np.int16)  # x, y and the shift in each.
+    found = 0
     for i in range(count):
         j = of_place[i] & INDEX_MASK
         if of_place[i] >> INDEX_BITS > 0 and of_query[j] & INDEX_MASK == i:
-            x[matches], y[matches] = place_cells[0, i], place_cells[1, i]
-            dx[matches], dy[matches] = query_cells[0, j] - x[matches], query_cells[1, j] - y[matches]
-            matches += 1
-
-    support, moved = 0, 0.0
-    for i in range(matches):
-        alike: Any = np.int16(-1)  # Narrow, so that more fit in a register.
-        for j in range(matches):
-            near = _within(x[j], x[i], _REACH) & _within(y[j], y[i], _REACH)
-            alike = np.int16(alike + (near & _within(dx[j], dx[i], _SLACK) & _within(dy[j], dy[i], _SLACK)))
-        support += alike
-        moved += alike * np.sqrt(np.float32(dx[i] * dx[i] + dy[i] * dy[i]))
-    return min(1.0, np.sqrt(support / (count * density * (2 * _REACH) ** 2))), moved / max(support, 1)
+            for axis in range(2):
+                matches[axis, found] = place_cells[axis, i]
+                matches[2 + axis, found] = query_cells[axis, j] - place_cells[axis, i]
+            found += 1
+    return _support(matches, found)
 
 
 @kernel
-def _within(a: int, b: int, limit: int) -> np.bool_:
-    return np.uint16(a - b + limit) <= np.uint16(2 * limit)
+def _support(matches: np.ndarray, count: int) -> tuple[int, float]:
+    """How many pairs of matches support each other, and their mean shift."""
+    support, moved = 0, 0.0
+    for i in range(count):
+        x, y, dx, dy = matches[0, i], matches[1, i], matches[2, i], matches[3, i]
+        alike = splat(np.int16(0), _LANES)
+        for j in range(0, count, _LANES):
+            apart = maximum(_gap(matches, 0, j, x), _gap(matches, 1, j, y))
+            excess = maximum(_gap(matches, 2, j, dx) - _SLACK_ACROSS, _gap(matches, 3, j, dy) - _SLACK_DOWN)
+            excess = maximum(excess, maximum(apart - _FURTHEST, apart * -1 + _NEAREST))
+            alike = alike + minimum(maximum(excess * -1 + 1, 0), 1)
+        pairs = total(alike)
+        support += pairs
+        moved += pairs * np.sqrt(np.float32(dx * dx + dy * dy))
+    return support, moved / max(support, 1)
+
+
+@inline
+def _gap(matches: np.ndarray, row: int, start: int, value: int) -> Any:
+    difference = load(matches, row * matches.shape[1] + start, _LANES) - value
+    return maximum(difference, difference * -1)

@@ -11,7 +11,7 @@ from vpr.loops.geotags import Support
 from vpr.loops.memory import RECORDING_SPACING, offsets
 from vpr.loops.search import NEIGHBOURHOOD, Match
 
-MOST_FROM_ONE_FRAME = 1.6
+MOST_FROM_ONE_FRAME = 1.5
 _SETTLING = 10.0  # The progress over which the background follows the environment.
 _TWIN = 2.0  # A rival counts for at most this many backgrounds, so one twin slows a loop but does not end it.
 _CAUTION = 0.75  # Where rivals run high, so does their spread: the bar rises by this power of the background.

@@ -10,6 +10,7 @@ from vpr.config.loops import LoopSettings
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
 from vpr.encoding.description import Description
+from vpr.frame import Frame
 from vpr.loops.geotags import Support, support
 from vpr.loops.memory import Memory, Notes, Remembered
 from vpr.loops.recency import Recency
@@ -23,7 +24,7 @@ from vpr.loops.sequence import Sequences, score
 if TYPE_CHECKING:
     from vpr.loops.cascade import Cascade
 
-_OWN_EVIDENCE = 0.03  # However strong its sequence, a loop must stand out in its own frame.
+_OWN_EVIDENCE = 0.1  # However strong its sequence, a loop must stand out in its own frame.
 _CLEAR = 1.8  # An agreement this many times the background shows that the view is in the map ...
 _BETTER = 1.3  # ... and a rotation is taken up only if it beats the present one by this factor.
 _TRIAL_CANDIDATES = 2
@@ -33,6 +34,7 @@ _MEASURED = 1.2  # ... which is this much evidence, rivals or not. It takes two 
 
 @dataclass(frozen=True, slots=True)
 class Query:
+    frame: Frame
     place: Place
     notes: Notes
     step: float  # The progress since the last keyframe.
@@ -40,8 +42,6 @@ class Query:
     matcher: Matcher
     rolled: Callable[[float], Description]
     measure: Callable[[Place], Constraint | None]
-    has_depth: bool
-    picture: Callable[[], bytes]  # For the cascade.
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,11 +99,11 @@ class Tracker:
         trailing = self.search.verify(look.matcher, behind) if behind else None
         judgement = self._rivals.judge(look.matches, supports, trailing)
         carried = self._sequences.follow(look.matches, [s.gps_agrees for s in supports], query.step)
-        if query.has_depth:
+        if query.frame.depth is not None or query.frame.right is not None:
             self._measure_one(query, look, judgement, (1 + carried) * [s.weight for s in supports])
         if self._cascade:
             self._cascade.review(
-                query.picture, look.roll, look.matches, trailing, judgement, carried, _OWN_EVIDENCE
+                query.frame.image, look.roll, look.matches, trailing, judgement, carried, _OWN_EVIDENCE
             )
         self._sequences.add(judgement.evidence, query.step)
         strongest = int(np.argmax([match.agreement for match in look.matches]))

@@ -1,0 +1,21 @@
+import vpr
+
+
+def drive(images, overrides=None, **columns):
+    """The results of one detector on `images`; each keyword is a function from frame number to that argument."""
+    with vpr.LoopDetector.from_preset("fast", overrides) as detector:
+        return [
+            detector.process(image, **{name: value(i) for name, value in columns.items()})
+            for i, image in enumerate(images)
+        ]
+
+
+def loops(results):
+    return {result.id: result.loop.match_id for result in results if result.loop}
+
+
+def found(results, start, length):
+    """The share of frames from `start` on that close a loop with the start of the run, after checking them all."""
+    closed = loops(results)
+    assert all(abs(query - start - match) <= 2 for query, match in closed.items()), closed
+    return len(closed) / length
