@@ -114,3 +114,24 @@ def test_a_rate_thins_by_stamp_and_closing_finishes_the_queue(start):
     node.stream.close()
     assert [frame.stamp for frame in node.published] == [1, 5, 9, 13]
     assert node.stream.statistics()["thinned"] == 9
+
+
+def test_a_thread_held_up_after_reading_the_clock_does_not_release_an_image(start, monkeypatch):
+    node, clock, read = start({"node.max_wait": 10}), time.monotonic, threading.Event()
+    late = threading.Thread(target=node.stream.push, args=("gps", MESSAGES.fix(1, 47, 8)))
+
+    def slow_clock():
+        now = clock()
+        if threading.current_thread() is late:
+            read.set()
+            time.sleep(0.1)
+        return now
+
+    monkeypatch.setattr(time, "monotonic", slow_clock)
+    late.start()
+    read.wait()
+    node.image(1)
+    late.join()
+    node.stream.push("odometry", MESSAGES.odometry(1, (2, 0, 0)))
+    node.stream.close()
+    assert node.published[0].pose[0, 3] == 2

@@ -55,8 +55,8 @@ class Stream:
 
     def push(self, role: str, message: Any) -> None:
         """Takes microseconds, since nothing is decoded here, and never raises."""
-        now = time.monotonic()
         with self._changed:
+            now = time.monotonic()  # Under the lock: the assembler takes a step back in time for a restart.
             if self._deadline < math.inf:
                 return
             if role == "image":
