@@ -8,3 +8,4 @@ encoder:
   min_contrast: 0.005
   local_dimensions: 128
   words: 128
+  power: 1

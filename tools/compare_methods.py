@@ -37,12 +37,13 @@ from vpr.sources.images import find_images
 SIFT = {"features": "sift", "words": 64, "local_dimensions": 128}
 SMALL_SIFT = {"features": "sift", "local_row": False}
 # A preset, and what is changed in its encoder. `adapt` stands for evaluation.adapt.
+# Where no power is given, it is 1 without SDE and 0.5 with it.
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
-    "`fast`: dense VLAD, intra-normalised": ("fast", {}),
+    "`fast`: dense VLAD, intra, then square root": ("fast", {"power": 0.5}),
+    "intra-normalisation alone": ("fast", {}),
     "no normalisation": ("fast", {"normalise": "none"}),
     "L2": ("fast", {"normalise": "l2", "power": 1}),
     "signed square root": ("fast", {"normalise": "l2", "power": 0.5}),
-    "intra, then square root": ("fast", {"power": 0.5}),
     "centre adaptation": ("fast", {"adapt": True}),
     "whitened to 128": ("fast", {"whiten": 128}),
     "whitened to 128, 16-byte product code": ("fast", {"whiten": 128, "quantise": 16}),
@@ -51,7 +52,7 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "ASMK\\*": ("fast", {"aggregation": "asmk*"}),
     "residual normalisation": ("fast", {"unit_residuals": True}),
     "local coordinate systems, square root": ("fast", {"lcs": True, "power": 0.5}),
-    "`multivlad`": ("multivlad", {}),
+    "`multivlad`": ("multivlad", {"power": 0.5}),
     "`densevlad`": ("densevlad", {}),
     "Keypoint RootSIFT VLAD, 64 words": ("fast", SIFT),
     "plain SIFT": ("fast", SIFT | {"roots": [1]}),
@@ -187,7 +188,8 @@ def milliseconds(encoder: Encoder, photos: Sequence[Photo]) -> float:
 
 
 def measure(preset: str, changes: dict[str, Any], splits: list[Split], photos: list[np.ndarray]) -> list[str]:
-    own = {name: value for name, value in changes.items() if name != "adapt"}
+    own = {"power": 0.5 if changes["sde"] else 1} | changes
+    own.pop("adapt", None)
     try:
         settings = load_settings(preset, overrides={"encoder": own, "evaluation.adapt": "adapt" in changes})
     except VprError:  # SDE needs a normalisation.

@@ -81,7 +81,7 @@ class EncoderSettings(Section):
         default=None,
         gt=0,
         le=1,
-        description="Signed power of each component before L2; null is 0.5 with SDE, else 1.",
+        description="Signed power before L2; null is 0.5 for dense intra VLAD and with SDE, else 1.",
     )
     asmk_alpha: float = Field(default=3, gt=0, le=16, description="ASMK: the power of each word's cosine.")
     asmk_tau: float = Field(default=0, ge=-1, lt=1, description="ASMK: only a greater cosine counts.")
@@ -121,7 +121,8 @@ class EncoderSettings(Section):
 
     @property
     def signed_power(self) -> float:
-        return float(self.power or (0.5 if self.sde else 1))
+        dense_vlad = (self.features, self.aggregation, self.normalise) == ("dense", "vlad", "intra")
+        return float(self.power or (0.5 if self.sde or dense_vlad else 1))
 
     def unreduced(self) -> "EncoderSettings":
         """The settings of the vectors that whitening and quantisation are fitted to."""
