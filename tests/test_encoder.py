@@ -133,7 +133,9 @@ def test_other_instruction_sets_give_the_same_vector(fast, tmp_path, level):
         pytest.skip("needs a CPU with AVX2")
     target = {"avx2": ("haswell", "+avx,+avx2,+fma"), "portable": ("generic", "")}[level]
     np.save(tmp_path / "view.npy", mural(1))
-    script = "import numpy, vpr; numpy.save('vector.npy', vpr.Encoder.from_preset().encode(numpy.load('view.npy')))"
+    script = (
+        "import numpy as n, vpr; n.save('vector.npy', vpr.Encoder.from_preset().encode(n.load('view.npy')))"
+    )
     environment = dict(zip(("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES"), target, strict=True))
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | environment, check=True)
     assert np.load(tmp_path / "vector.npy") == pytest.approx(fast.encode(mural(1)), abs=1e-6)

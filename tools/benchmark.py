@@ -3,6 +3,7 @@
 
 import argparse
 import os
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -20,6 +21,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.data is None or set(arguments.areas) - set(AREAS):
         parser.error(f"give --data or set VPR_DATA, and choose areas from {', '.join(AREAS)}")
+    sys.path.append(str(Path(__file__).resolve().parents[1]))  # Some peers are the tests' oracles.
     cv2.setNumThreads(1)
     for area in arguments.areas or AREAS:
         print(f"\n{area}")

@@ -2,7 +2,7 @@ import vpr
 
 
 def drive(images, overrides=None, **columns):
-    """The results of one detector on `images`; each keyword is a function from frame number to that argument."""
+    """One detector's results; each keyword is a function from the frame's number to that argument."""
     with vpr.LoopDetector.from_preset("fast", overrides) as detector:
         return [
             detector.process(image, **{name: value(i) for name, value in columns.items()})
@@ -15,7 +15,7 @@ def loops(results):
 
 
 def found(results, start, length):
-    """The share of frames from `start` on that close a loop with the start of the run, after checking them all."""
+    """The share of a revisit that closes loops with the start of the run. None may be false."""
     closed = loops(results)
     assert all(abs(query - start - match) <= 2 for query, match in closed.items()), closed
     return len(closed) / length

@@ -52,7 +52,7 @@ def test_a_full_database_still_holds_the_start(gardens):
 
 @pytest.mark.parametrize(("traverse", "frame", "gain"), [("day_right", 60, 1), ("night_right", 100, 0.15)])
 def test_a_parked_robot_adds_and_reports_nothing(gardens, traverse, frame, gain):
-    """Ten seconds at 30 Hz, with noise and a fading light; `tools/benchmark.py detector` parks for ten minutes."""
+    """Ten seconds of noise and fading light; `tools/benchmark.py detector` parks for ten minutes."""
     random = np.random.default_rng(0)
     view = gain * cv2.resize(gardens[traverse][frame], (640, 480)).astype(np.float32)
     with vpr.LoopDetector.from_preset() as detector:

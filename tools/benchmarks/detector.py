@@ -1,0 +1,76 @@
+"""All of `process`: in a map of 10,000 places, on small and large images, and parked for ten minutes."""
+
+import os
+from collections.abc import Iterator
+from itertools import cycle, islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+from benchmarks.harness import Row, frames, in_orbs, milliseconds, one_orb
+
+import vpr
+from vpr.database.place import Place
+
+
+def _resident_kib() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1024
+
+
+def _fill(detector: vpr.LoopDetector, photos: list[np.ndarray], count: int) -> None:
+    """Places made from random crops of real photographs, as if from earlier in the same recording."""
+    random = np.random.default_rng(len(detector.database))
+    for photo in islice(cycle(photos), count - len(detector.database)):
+        top, left = random.integers(0, 60, 2)
+        prepared = detector.prepare(vpr.Frame(photo[top : top + 180, left : left + 240]))
+        place = Place("earlier", detector.recording, progress=len(detector.database) - 1e5)
+        detector.database.add(place, prepared.description, prepared.attachments)
+
+
+def _in_a_large_map(data: Path, count: int) -> Iterator[Row]:
+    photos = frames(data / "msls_london/database", (320, 240))
+    first, day, night = (frames(data / "gardens_point" / n) for n in ("day_right", "day_left", "night_right"))
+    for name, images in (("day", first + day), ("night", first + night)):
+        with vpr.LoopDetector.from_preset() as detector:
+            detector.warm_up()
+            _fill(detector, photos, count // 5)
+            before = _resident_kib()
+            _fill(detector, photos, count)
+            if name == "day":  # The second map would reuse the memory of the first.
+                yield Row("memory a place", (_resident_kib() - before) / (0.8 * count), "KiB")
+            detector.database.flush()
+            gates: list[str] = []
+            times = milliseconds(lambda image: gates.append(detector.process(image).gate), images)  # noqa: B023
+        orb = one_orb(images[::4])
+        yield in_orbs(
+            f"process, {count:,} places, {gates.count('loop')} {name} loops in 400: mean", times.mean(), orb
+        )
+        yield in_orbs("  99th percentile", np.percentile(times, 99), orb)
+
+
+def _parked(data: Path, seconds: int) -> Row:
+    approach = frames(data / "gardens_point/day_right")[:100]
+    noise = np.random.default_rng(0).normal(0, 4, (1480, 640)).astype(np.float32)
+    starts = np.random.default_rng(1).integers(0, 1000, 30 * seconds)
+    with vpr.LoopDetector.from_preset() as detector:
+        for i, image in enumerate(approach):
+            detector.process(image, i - 100.0)
+        noisy = (cv2.add(approach[-1], noise[start : start + 480], dtype=cv2.CV_8U) for start in starts)
+        loops = sum(detector.process(image, i / 30).loop is not None for i, image in enumerate(noisy))
+        return Row(
+            f"parked for {seconds} s at 30 Hz with noise",
+            len(detector.database) - 100,
+            "places",
+            f"{loops} loops",
+        )
+
+
+def measure(data: Path, quick: bool) -> Iterator[Row]:
+    yield from _in_a_large_map(data, 2000 if quick else 10_000)
+    photos = frames(data / "tower/floor12", step=2)
+    for size in ((160, 120), (640, 480), (1920, 1080), (3840, 2160)):
+        images = [cv2.resize(photo, size, interpolation=cv2.INTER_CUBIC) for photo in photos]
+        with vpr.LoopDetector.from_preset() as detector:
+            cost = milliseconds(detector.process, images * 2).mean()
+        yield in_orbs("process, new map, {}x{}".format(*size), cost, one_orb(images[::6]))
+    yield _parked(data, 20 if quick else 600)
