@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from vpr.errors import VprError
+from vpr.features.simd import kernel
 from vpr.frame import MAX_IMAGE_PIXELS
 
 _MAX_ASPECT = 16
@@ -60,7 +61,23 @@ def is_blank(grey: np.ndarray) -> bool:
     if min(grey.shape) < 32:
         return True
     # Averaging 4x4 pixels quarters white noise, but leaves real edges as strong as they were.
-    noise = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S), cv2.NORM_L1) / grey.size / 4
-    coarse = resize(grey, (grey.shape[1] // 4, grey.shape[0] // 4))
-    edges = np.abs(cv2.Laplacian(coarse, cv2.CV_16S)[1:-1, 1:-1]) > max(6.0, 4 * noise)
+    noise = _curvatures(grey, 4).mean() / 4
+    edges = _curvatures(resize(grey, (grey.shape[1] // 4, grey.shape[0] // 4)), 1) > max(6.0, 4 * noise)
     return bool(np.count_nonzero(edges) < 0.01 * edges.size)
+
+
+@kernel
+def _curvatures(grey: np.ndarray, every: int) -> np.ndarray:
+    """The size of the Laplacian on every so many rows, away from the border."""
+    out = np.empty(((len(grey) - 3) // every + 1, grey.shape[1] - 2), np.int16)
+    for row in range(len(out)):
+        above, middle, below = grey[every * row], grey[every * row + 1], grey[every * row + 2]
+        for x in range(out.shape[1]):
+            around = (
+                np.int16(above[x + 1])
+                + np.int16(below[x + 1])
+                + np.int16(middle[x])
+                + np.int16(middle[x + 2])
+            )
+            out[row, x] = abs(np.int16(around - 4 * np.int16(middle[x + 1])))
+    return out

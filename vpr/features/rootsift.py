@@ -31,7 +31,8 @@ class Scale(NamedTuple):
 
 def pool(grey: np.ndarray, size: int, step: int, margin: int, min_contrast: float) -> Scale:
     """`grey` is float32 from 0 to 1. The grid starts `margin` pixels in; `step` divides the bin size."""
-    smooth = cv2.GaussianBlur(grey, (0, 0), size / 6, borderType=cv2.BORDER_REPLICATE)
+    taps = 2 * ((size + 1) // 2) + 1  # Three sigmas each way.
+    smooth = cv2.GaussianBlur(grey, (taps, taps), size / 6, borderType=cv2.BORDER_REPLICATE)
     stride = size // step
     cells = _pool_gradients(smooth, step, stride, margin)
     rows, columns = (max(0, length - 3 * stride) for length in cells.shape[:2])

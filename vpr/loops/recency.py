@@ -10,6 +10,7 @@ from vpr.loops.memory import Memory, Remembered
 from vpr.loops.rerank import Matcher
 from vpr.loops.result import Verdict
 
+_GRAIN = 1.0  # Sight is judged to within this much progress, which spares most of the comparisons.
 _USUAL_SIGHT = 3.0
 _LONGEST_SIGHT = 30.0  # In progress. A view that never changes, such as a horizon, must not hide the map.
 _MAX_WAITING = 5000  # Nor must a clock or an odometer that crawls.
@@ -19,7 +20,7 @@ class Recency:
     """A place passes through three queues: in sight, out of sight, and waiting on the clock and odometer."""
 
     def __init__(self, settings: LoopSettings) -> None:
-        self._settings = settings
+        self._settings, self._next_look = settings, 0.0
         self._in_sight: deque[Remembered] = deque(maxlen=_MAX_WAITING)
         self._left: deque[tuple[Remembered, float]] = deque(maxlen=_MAX_WAITING)
         self._waiting: deque[Place] = deque(maxlen=_MAX_WAITING)
@@ -44,12 +45,14 @@ class Recency:
 
     def advance(self, now: Place, matcher: Matcher, in_sight: float) -> None:
         """`in_sight` is the agreement above which a place still shares the view."""
-        while self._in_sight:
+        while self._in_sight and now.progress >= self._next_look:
             oldest = self._in_sight[0]
             is_near = now.progress - oldest.place.progress < _LONGEST_SIGHT
             if is_near and matcher.align(oldest.landmarks).agreement > in_sight:
+                self._next_look = now.progress + _GRAIN
                 break
-            self._left.append((self._in_sight.popleft(), now.progress))
+            while self._in_sight and self._in_sight[0].place.progress < oldest.place.progress + _GRAIN:
+                self._left.append((self._in_sight.popleft(), now.progress))
         while self._left and now.progress - self._left[0][1] >= self._settings.recent_progress:
             self._waiting.append(self._left.popleft()[0].place)
         while self._waiting and self._by_instruments(self._waiting[0], now) is None:

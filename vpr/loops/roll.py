@@ -3,7 +3,7 @@
 import math
 
 _SPACING = 22.5  # Degrees. Upright descriptors bear half of this.
-_EVERY = 6  # Keyframes between tries while nothing is recognised.
+_EVERY = 8  # Keyframes between tries while nothing is recognised.
 _COLLAPSE = 0.6  # A fall of the agreement to this share of its recent peak may be the camera rolling ...
 _FADE = 0.9
 _URGENT = 2  # ... so this many keyframes try two rotations each.

@@ -18,7 +18,7 @@ from vpr.loops.result import Candidate
 
 NEIGHBOURHOOD = 5.0  # In progress. Places further apart than this are distinct.
 _PER_NEIGHBOURHOOD = 2
-_SHORTLIST = 3  # Times the candidates, to leave a choice of neighbourhoods.
+_SHORTLIST = 4  # Times the candidates, to leave a choice of neighbourhoods.
 _NEARBY = 2
 _LOCATE_SHORTLIST = 100
 _PRIOR_FRAMES = 10  # The mean of a few frames is mostly those frames, so it starts from zero.
