@@ -2,9 +2,11 @@
 encoder:
   model: learned
   features: dinov2
-  side: 308
-  local_dimensions: 64
+  side: 336
+  local_dimensions: 32
+  local_row: false
   landmark_dimensions: 96
-  words: 256
+  words: 512
+  power: 0.5
 loops:
   chance_agreement: 0.08

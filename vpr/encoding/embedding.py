@@ -59,5 +59,6 @@ def grid_landmarks(
     reduced = _reduce(descriptors, features.positions[chosen, 1], projection, size)
     grid = np.zeros((*cells.shape, size), np.int8)
     grid[cells >= 0] = np.rint(landmarks.LENGTH * reduced).clip(-landmarks.LIMIT, landmarks.LIMIT)
-    landmarks.centre(grid)
+    if settings.features == "dense":  # A network has discounted the light already.
+        landmarks.centre(grid)
     return Landmarks(grid)

@@ -46,7 +46,7 @@ def finetune(
     with tempfile.TemporaryFile() as file:
         features, seen = _spool(sightings, source, model.arrays["projection"], file, random)
         pairs = Pairs(seen, settings)
-        learner = _Learner(model, features, settings)
+        learner = _Learner(model, features, settings, source.settings.signed_power)
         losses = [learner.epoch(pairs, random) for _ in track(range(settings.epochs))]
         record = {"images": len(seen), "queries": len(pairs.queries), "losses": losses}
         return Model(model.arrays | learner.arrays(), model.info | {"finetuning": record})
@@ -114,9 +114,9 @@ class Pairs:
 
 
 class _Learner:
-    def __init__(self, model: Model, features: np.ndarray, settings: NetVladSettings) -> None:
+    def __init__(self, model: Model, features: np.ndarray, settings: NetVladSettings, power: float) -> None:
         self._torch = torch = import_extra("torch", "learned")
-        self._features, self._margin = features, settings.margin
+        self._features, self._margin, self._power = features, settings.margin, power
         centres, weights, biases = (torch.tensor(model.arrays[name]) for name in _PARAMETERS)
         # The softmax is learned in the centres' units, so that one step size suits all three.
         self._sharpness = weights.norm() / centres.norm()
@@ -181,9 +181,9 @@ class _Learner:
         features, present = features[:, :longest], present[:, :longest]
         logits = features @ (self._sharpness * weights).T + self._sharpness * biases
         shares = (logits - logits.detach().amax(dim=2, keepdim=True)).clamp(min=-40).softmax(dim=2) * present
-        return self._unit(
-            self._unit(shares.mT @ features - shares.sum(dim=1)[..., None] * centres).flatten(1)
-        )
+        blocks = self._unit(shares.mT @ features - shares.sum(dim=1)[..., None] * centres).flatten(1)
+        # The signed power, rounded off at zero, where its slope is infinite.
+        return self._unit(blocks * (blocks * blocks + 1e-4) ** ((self._power - 1) / 2))
 
     def _unit(self, vectors: Tensor) -> Tensor:
         return self._torch.nn.functional.normalize(vectors, dim=-1)
