@@ -7,7 +7,7 @@ import numpy as np
 if TYPE_CHECKING:
     from vpr.database.codec import Codec
 
-_FIRST_PASS_KEEPS = 20  # Shortlists.
+_FIRST_PASS_KEEPS = 10  # Shortlists.
 _SCAN_SPEEDUP = 32  # Of faiss's scan over scoring whole codes, which is therefore better for a small share.
 
 

@@ -126,7 +126,7 @@ class VectorIndex:
         keys, scores = self._scan.keys[slots], self.score(query, self._scan.packed, slots)
         if self.compressed:
             masked = np.concatenate([masked, _as_keys(self._removed)])
-            older = self.compressed.shortlist(query, 2 * size, masked, chosen)
+            older = self.compressed.shortlist(query, 4 * size, masked, chosen)
             keys = np.concatenate([keys, older])
             scores = np.concatenate([scores, self.score(query, self.packed(older.tolist()))])
         best = np.lexsort((keys, -scores))[:count]
