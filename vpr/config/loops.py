@@ -9,7 +9,7 @@ class LoopSettings(Section):
     threshold: float = Field(
         default=0.5, ge=0, le=1, description="The score, from 0 to 1, that a loop needs."
     )
-    candidates: int = Field(default=5, ge=2, le=100, description="Search results verified for each keyframe.")
+    candidates: int = Field(default=6, ge=2, le=100, description="Search results verified for each keyframe.")
     chance_agreement: float = Field(
         default=0.1, gt=0, lt=1, description="The landmark agreement that unrelated images reach."
     )
@@ -20,7 +20,7 @@ class LoopSettings(Section):
         description="Keyframes in the running mean taken off each query; 0 is off.",
     )
     memory: float = Field(
-        default=30.0, ge=0, le=1000, description="Progress over which sequence evidence fades; 0 is off."
+        default=60.0, ge=0, le=1000, description="Progress over which sequence evidence fades; 0 is off."
     )
     judge_rivals: bool = Field(
         default=True,

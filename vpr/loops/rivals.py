@@ -12,9 +12,10 @@ from vpr.loops.memory import RECORDING_SPACING, offsets
 from vpr.loops.search import NEIGHBOURHOOD, Match
 
 MOST_FROM_ONE_FRAME = 1.5
-_SETTLING = 10.0  # The progress over which the background follows the environment.
+_SETTLING = 20.0  # The progress over which the background follows the environment.
 _TWIN = 2.0  # A rival counts for at most this many backgrounds, so one twin slows a loop but does not end it.
 _CAUTION = 0.75  # Where rivals run high, so does their spread: the bar rises by this power of the background.
+_PASSED = 0.5  # A place whose agreement has fallen to this share of its peak lies behind the robot.
 _RULED_OUT = 1.5  # A rival that the geotags rule out counts for at most this many times chance.
 
 
@@ -30,6 +31,7 @@ class Rivals:
     def __init__(self, database: PlaceDatabase, settings: LoopSettings) -> None:
         self._database, self._settings = database, settings
         self._chance = settings.chance_agreement
+        self._peaks: dict[int, float] = {}  # For each of the last keyframe's matches, its best agreement yet.
         # The background is what the best wrong place has scored on recent keyframes.
         self.background, self._seen = json.loads(database.load_state("background") or f"[{self._chance}, 0]")
 
@@ -55,6 +57,10 @@ class Rivals:
         caution = (self.background / self._chance) ** _CAUTION
         rivals = np.maximum(rivals, behind)
         bars = np.maximum(caution * np.clip(rivals, self.background, _TWIN * self.background), behind)
+        keys = [match.remembered.place.key for match in matches]
+        peaks = np.maximum(agreements, [self._peaks.get(key, 0.0) for key in keys])
+        self._peaks = dict(zip(keys, peaks, strict=True))
+        bars = np.where(agreements < _PASSED * peaks, np.maximum(bars, _PASSED * peaks), bars)
         ratios = np.log(np.maximum(agreements, 0.01) / bars)
         return Judgement(MOST_FROM_ONE_FRAME * np.tanh(ratios / MOST_FROM_ONE_FRAME), bars, rivals, behind)
 

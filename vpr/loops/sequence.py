@@ -14,9 +14,9 @@ _MOST_CARRIED = 4.0  # Bounds how far a sequence can coast into new ground.
 _INDEPENDENT = 0.4  # Keyframes closer than this, in progress, repeat each other and count for less.
 _SPEED_RATIO, _SLACK = 2.0, 0.3  # Progress along the map may differ this much from the query's for free.
 _STAYING = 0.5  # The cost, per progress, of a match that stays put while the query moves on.
-# Where the view breaks off, now or in the map, the two walks may have parted. A match then inherits at most
-# this times the square of its own evidence.
-_ACROSS_A_BREAK = 15.0
+# Where the view breaks off, now or in the map, the two walks may have parted. A match then inherits a head
+# start, or this factor times the square of its own evidence, but no more.
+_HEAD_START, _ACROSS_A_BREAK = 1.0, 15.0
 _EXPECTED = 5
 _WORTH_FOLLOWING = 0.3
 _GPS_GRACE = 8.0  # The progress for which one agreeing pair of fixes outweighs later ones.
@@ -67,7 +67,9 @@ class Sequences:
         return carried
 
     def add(self, evidence: np.ndarray, step: float) -> None:
-        earned = np.minimum(self.evidence, _ACROSS_A_BREAK * np.maximum(evidence, 0) ** 2)
+        earned = np.minimum(
+            self.evidence, np.maximum(_ACROSS_A_BREAK * np.maximum(evidence, 0) ** 2, _HEAD_START)
+        )
         self.evidence = np.maximum(
             np.maximum(earned, self._unbroken) + evidence * min(1.0, step / _INDEPENDENT), 0
         )
