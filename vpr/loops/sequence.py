@@ -16,7 +16,7 @@ _SPEED_RATIO, _SLACK = 2.0, 0.3  # Progress along the map may differ this much f
 _STAYING = 0.5  # The cost, per progress, of a match that stays put while the query moves on.
 # Where the view breaks off, now or in the map, the two walks may have parted. A match then inherits a head
 # start, or this factor times the square of its own evidence, but no more.
-_HEAD_START, _ACROSS_A_BREAK = 1.0, 15.0
+_HEAD_START, _ACROSS_A_BREAK = 0.7, 15.0
 _EXPECTED = 5
 _WORTH_FOLLOWING = 0.3
 _GPS_GRACE = 8.0  # The progress for which one agreeing pair of fixes outweighs later ones.
