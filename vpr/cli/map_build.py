@@ -105,9 +105,8 @@ class PhotoFolder:
                 step = 0.0 if isinstance(moved, Verdict) else moved
             place = replace(place, progress=last.progress + step)
             if isinstance(last.id, int) and isinstance(place.id, int):
-                place = replace(
-                    place, id=max(place.id, last.id + 1)
-                )  # Unique, also in a folder that has grown.
+                # Unique, also in a folder that has grown.
+                place = replace(place, id=max(place.id, last.id + 1))
         attachments = {THUMBNAIL: make_thumbnail(read_image(path, _THUMBNAIL_SIDE))}
         database.add(place, replace(description, landmarks=landmarks), attachments)
 

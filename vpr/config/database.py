@@ -15,7 +15,7 @@ class DatabaseSettings(Section):
         description="Places kept; from then on each new place evicts the most redundant one.",
     )
     compress_above: int = Field(
-        default=25_000,
+        default=20_000,
         ge=256,
         le=MAX_PLACES,
         description="Vectors (places times tiles) held in memory before search changes to compressed codes.",

@@ -78,7 +78,9 @@ class Codec:
             ranked = np.argsort(-points[:, :-1][:, :components].var(axis=0), kind="stable")
             rounds.append(_Round.fit(points, ranked, subspaces))
             rounds[-1].take_from(points)
-        return cls(pack(rotation.T @ basis.T), spreads, tuple(rounds))
+        del points  # Fitting is when a large map needs the most memory.
+        axes = [pack(part @ basis.T) for part in np.array_split(rotation.T, 16) if len(part)]
+        return cls(np.concatenate(axes), spreads, tuple(rounds))
 
     @property
     def code_bytes(self) -> int:

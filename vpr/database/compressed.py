@@ -15,18 +15,20 @@ class CompressedIndex:
     """Never changed once made, so that its successor can be built while it is searched."""
 
     def __init__(self, codec: "Codec", keys: np.ndarray, codes: np.ndarray) -> None:
-        """`keys` ascend; `codes` is places x tiles x bytes."""
-        self.codec, self.keys, self.codes = codec, keys, codes
-        self._index = codec.index(codes.reshape(-1, codes.shape[2]))
+        """`keys` ascend. `codes` is places x tiles x bytes, and may have spare rows for a successor's."""
+        self.codec, self.keys, self.codes, self._room = codec, keys, codes[: len(keys)], codes
+        self._index = codec.index(self.codes.reshape(-1, codes.shape[2]))
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def successor(self, dropped: np.ndarray, keys: np.ndarray, codes: np.ndarray) -> "CompressedIndex":
         kept = np.flatnonzero(self.without(dropped))
-        joined = np.empty((len(kept) + len(keys), *codes.shape[1:]), np.uint8)
-        self.codes.take(kept, axis=0, out=joined[: len(kept)], mode="clip")  # "clip" makes no second copy.
-        joined[len(kept) :] = codes
+        joined, count = self._room, len(kept) + len(keys)
+        if len(kept) < len(self) or count > len(joined):
+            joined = np.empty((2 * count, *codes.shape[1:]), np.uint8)  # Rows take memory once written.
+            self.codes.take(kept, axis=0, out=joined[: len(kept)], mode="clip")  # Makes no second copy.
+        joined[len(kept) : count] = codes
         return CompressedIndex(self.codec, np.concatenate([self.keys[kept], keys]), joined)
 
     def _slots(self, keys: np.ndarray) -> np.ndarray:

@@ -45,9 +45,8 @@ class VectorIndex:
         self._settings, self._encoder, self._store, self._tiles = settings, encoder, store, tiles
         self.shape = (tiles, encoder.dimension + SCALE_BYTES)
         self.compressed: CompressedIndex | None = None
-        self._removed: set[int] = (
-            set()
-        )  # Keys that `compressed`, or its successor in the making, still holds.
+        # Keys that `compressed`, or its successor in the making, still holds.
+        self._removed: set[int] = set()
         self._compressor: threading.Thread | None = None
         self._stopping = False
         self._overflow = 0  # How many places may be in memory before the compressor has finished.
@@ -136,7 +135,7 @@ class VectorIndex:
         """Start compressing when it is due. Only a caller far faster than any camera has to wait for it."""
         with self._store.lock:
             if max(len(self._scan), len(self._removed)) > self._batch() and not self._compressor:
-                self._overflow = len(self._scan) + self._batch() // 2
+                self._overflow = len(self._scan) + min(self._batch(), _BATCH_ROWS) // 2
                 self._compressor = threading.Thread(target=self._compress, name="vpr-index", daemon=True)
                 self._compressor.start()
             must_wait = len(self._scan) >= self._overflow
