@@ -9,4 +9,5 @@ encoder:
   words: 512
   power: 0.5
 loops:
-  chance_agreement: 0.08
+  chance_agreement: 0.1
+  pace: 0.6  # Patches lose their agreement sooner than dense SIFT; this gives the same progress for a metre.

@@ -13,6 +13,12 @@ class LoopSettings(Section):
     chance_agreement: float = Field(
         default=0.1, gt=0, lt=1, description="The landmark agreement that unrelated images reach."
     )
+    pace: float = Field(
+        default=1.0,
+        gt=0,
+        le=10,
+        description="Progress for each e-fold loss of agreement; lower for landmarks that lose it sooner.",
+    )
     adaptation: int = Field(
         default=100,
         ge=0,

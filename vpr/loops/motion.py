@@ -67,5 +67,8 @@ def step_from(last: Keyframe, now: Keyframe, matcher: Matcher, settings: LoopSet
     # A pan keeps the agreement high for long, so it counts by how far the view has slid.
     return min(
         LONGEST_STEP,
-        max(-math.log(max(share, _UNRELATED)), shift / _CELLS_PER_PROGRESS * (share > _SAME_VIEW)),
+        max(
+            -math.log(max(share**settings.pace, _UNRELATED)),
+            shift / _CELLS_PER_PROGRESS * (share > _SAME_VIEW),
+        ),
     )
