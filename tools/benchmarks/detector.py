@@ -1,6 +1,5 @@
 """All of `process`: in a map of 10,000 places, on small and large images, and parked for ten minutes."""
 
-import os
 from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
@@ -13,14 +12,10 @@ import vpr
 from vpr.database.place import Place
 
 
-def _resident_kib() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1024
-
-
 def _fill(detector: vpr.LoopDetector, photos: list[np.ndarray], count: int) -> None:
     """Places made from random crops of real photographs, as if from earlier in the same recording."""
-    random = np.random.default_rng(len(detector.database))
-    for photo in islice(cycle(photos), count - len(detector.database)):
+    random = np.random.default_rng(0)
+    for photo in islice(cycle(photos), count):
         top, left = random.integers(0, 60, 2)
         prepared = detector.prepare(vpr.Frame(photo[top : top + 180, left : left + 240]))
         place = Place("earlier", detector.recording, progress=len(detector.database) - 1e5)
@@ -33,11 +28,7 @@ def _in_a_large_map(data: Path, count: int) -> Iterator[Row]:
     for name, images in (("day", first + day), ("night", first + night)):
         with vpr.LoopDetector.from_preset() as detector:
             detector.warm_up()
-            _fill(detector, photos, count // 5)
-            before = _resident_kib()
             _fill(detector, photos, count)
-            if name == "day":  # The second map would reuse the memory of the first.
-                yield Row("memory a place", (_resident_kib() - before) / (0.8 * count), "KiB")
             detector.database.flush()
             gates: list[str] = []
             times = milliseconds(lambda image: gates.append(detector.process(image).gate), images)  # noqa: B023

@@ -1,8 +1,6 @@
 """`vpr eval` at the size of Pitts250k, and what the descriptor cache costs."""
 
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -10,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from benchmarks.harness import Row, command_seconds
+from benchmarks.harness import Row, command_cost
 
 import vpr
 from vpr.evaluation.workers import describe_files
@@ -22,15 +20,6 @@ def measure(data: Path, quick: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name, mock.patch.dict(os.environ, XDG_CACHE_HOME=name):
         work = Path(name)
         yield from _cache(data)
-        london = (
-            "eval",
-            data / "msls_london",
-            "--out",
-            work / "london",
-            "--set",
-            "evaluation.cache_gigabytes=0",
-        )
-        yield Row("vpr eval, 1,000 by 500 London images, all cores", command_seconds(*london), "s")
         split, sizes = ("pitts30k", (10_000, 6816)) if quick else ("pitts250k", (83_952, 8280))
         yield from _from_descriptors(data / f"splits/{split}_test.mat", sizes, work)
 
@@ -50,17 +39,8 @@ def _from_descriptors(split: Path, sizes: tuple[int, int], work: Path) -> Iterat
     """The real split with random vectors: the cost of an exact search does not depend on their values."""
     rng, files = np.random.default_rng(0), (work / "database.npy", work / "queries.npy")
     for path, count in zip(files, sizes, strict=True):
-        with path.open("wb") as file:  # In pieces: a child's peak memory counts its parent's.
-            header = {"descr": "<f4", "fortran_order": False, "shape": (count, DIMENSION)}
-            np.lib.format.write_array_header_1_0(file, header)
-            for start in range(0, count, 1000):
-                file.write(rng.standard_normal((min(1000, count - start), DIMENSION), np.float32).data)
-    command = [sys.executable, "-m", "vpr", "eval", split, "--descriptors", *files, "--out", work / "out"]
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
+        np.save(path, rng.standard_normal((count, DIMENSION), np.float32))
+    seconds, megabytes = command_cost("eval", split, "--descriptors", *files, "--out", work / "out")
     name = f"vpr eval, {sizes[0]:,} by {sizes[1]:,} by {DIMENSION:,} floats"
-    cpu = usage.ru_utime + usage.ru_stime
-    yield Row(f"{name}, all cores", time.perf_counter() - start, "s", f"{cpu:.0f} s of CPU; target 120")
-    yield Row(f"{name}, peak memory", usage.ru_maxrss * 1024 / 1e9, "GB", "target 4")
+    yield Row(f"{name}, all cores", seconds, "s", "target 120")
+    yield Row(f"{name}, peak memory", megabytes / 1000, "GB", "target 4")

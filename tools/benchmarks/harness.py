@@ -52,9 +52,18 @@ def in_orbs(name: str, cost: float, orb: float) -> Row:
     return Row(name, cost, "ms", f"{cost / orb:.2f} ORB")
 
 
+def command_cost(*arguments: object, **environment: str) -> tuple[float, float]:
+    """The wall time of one `vpr` command, start-up included, and its peak memory in MB."""
+    # A child's peak starts at its parent's size, so a small process stands in between.
+    watcher = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", watcher, sys.executable, "-m", "vpr", *map(str, arguments)]
+    seconds, kibibytes = subprocess.check_output(command, env=os.environ | environment).split()
+    return float(seconds), int(kibibytes) * 1024 / 1e6
+
+
 def command_seconds(*arguments: object, **environment: str) -> float:
-    """The wall time of one `vpr` command, start-up included."""
-    command = [sys.executable, "-m", "vpr", *map(str, arguments)]
-    start = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
-    return time.perf_counter() - start
+    return command_cost(*arguments, **environment)[0]

@@ -26,11 +26,11 @@ def walk(data: Path, count: int) -> Iterator[Frame]:
     return (Frame(images[index % len(images)], stamp=1e9 + index) for index in range(count))
 
 
-def first_result_seconds(bag: Path, out: Path) -> float:
+def first_result_seconds(bag: Path, out: Path, **environment: str) -> float:
     """From starting the process to the first row of frames.csv."""
     table, start = out / "frames.csv", time.perf_counter()
     command = [sys.executable, "-m", "vpr", "run", str(bag), "--out", str(out)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | environment) as process:
         while process.poll() is None and not (table.exists() and table.read_bytes().count(b"\n") > 1):
             time.sleep(0.005)
         seconds = time.perf_counter() - start
@@ -62,5 +62,10 @@ def measure(data: Path, quick: bool) -> Iterator[Row]:
             yield Row(
                 "  first result", first_result_seconds(bag, folder / f"{storage}-first"), "s", "target 1.5"
             )
+        cold = first_result_seconds(bag, folder / "cold", NUMBA_CACHE_DIR=str(folder / "empty"))
+        yield Row("first result with nothing compiled", cold, "s", "target 30")
+        cold = command_seconds("demo", "--out", folder / "demo", NUMBA_CACHE_DIR=str(folder / "also empty"))
+        yield Row("vpr demo with nothing compiled", cold, "s", "target 120")
+    yield Row("vpr --help", min(command_seconds("--help") for _ in range(5)), "s", "target 0.3")
     drive = Drive(size=(640, 480))
     yield Row("render a 640x480 frame with depth", mean_milliseconds(drive.__getitem__, range(50)), "ms")

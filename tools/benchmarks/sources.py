@@ -1,4 +1,4 @@
-"""Reading and replaying bags of real 640x480 colour frames."""
+"""Reading bags of real 640x480 colour frames."""
 
 import tempfile
 import time
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
-from benchmarks.harness import Row, command_seconds
+from benchmarks.harness import Row
 
 from vpr.demo.recording import record_bag
 from vpr.frame import Frame
@@ -17,7 +17,7 @@ from vpr.sources.opening import open_source
 def measure(data: Path, quick: bool) -> Iterator[Row]:
     paths = sorted((data / "gardens_point").glob("day_*/*.jpg"))[:: 4 if quick else 1]
     images = [cv2.resize(cv2.imread(str(path)), (640, 480), interpolation=cv2.INTER_AREA) for path in paths]
-    count = 300 if quick else 2000
+    count = 100 if quick else 400
     for storage in ("ros1", "sqlite3", "mcap"):
         for kind in ("raw", "JPEG"):
             with tempfile.TemporaryDirectory() as folder:
@@ -33,5 +33,3 @@ def measure(data: Path, quick: bool) -> Iterator[Row]:
                 yield Row(
                     f"read {name}", 1000 * (time.process_time() - start) / read, "ms", "CPU time a frame"
                 )
-                seconds = command_seconds("run", bag, "--out", Path(folder, "out"))
-                yield Row(f"vpr run, {name}", count / seconds, "frames/s", "start-up and report included")

@@ -82,9 +82,8 @@ class Pool:
         except Exception as error:
             if self._client.status == "running" and not isinstance(error, CancelledError):
                 raise
-            logging.getLogger("distributed.client").setLevel(
-                logging.CRITICAL
-            )  # It would log its reconnecting.
+            # It would log its reconnecting.
+            logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
             raise VprError("the Dask scheduler went away; start it, then run this again to resume") from error
 
 

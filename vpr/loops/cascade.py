@@ -59,7 +59,7 @@ class Cascade:
         """
         evidence = judgement.evidence
         prospects = carried + evidence
-        if (score(np.maximum(prospects, 0)) > self._threshold)[evidence > enough].any():
+        if score(prospects[evidence > enough].max(initial=0)) > self._threshold:
             return
         best = int(prospects.argmax())
         if prospects[best] < _WORTH_ASKING or (place := self._picture(matches[best])) is None:
