@@ -27,7 +27,7 @@ CHOICES = [
     *((308, facet, [layer]) for facet in ("token", "value") for layer in (9, 11, 12)),
     (308, "query", [11]),
     (308, "key", [11]),
-    *((side, "value", [11, 12]) for side in (308, 224, 392)),
+    *((side, "value", [11, 12]) for side in (308, 224)),
 ]
 GAP = 200  # Metres left out between the two parts of London.
 image_of = cache(read_image)
@@ -106,7 +106,7 @@ def recalls(encoder: Encoder, case: Case) -> str:
 
 def compare_netvlad(west: Case, east: Case) -> None:
     print(f"Trained on {len(west.database) + len(west.queries)} images; tested with", east.right.shape)
-    settings = settings_of({"aggregation": "netvlad", "words": 64})
+    settings = settings_of({"aggregation": "netvlad", "words": 64, "local_dimensions": 64, "side": 308})
     source = Recalled(settings, None)
     paths = west.database + west.queries
     start = train(lambda: map(image_of, paths), settings, source=source)

@@ -19,7 +19,7 @@ from vpr.loops.sequence import score
 
 PICTURE = "picture"  # The attachment's name.
 _PRESET = "learned"
-_SIDE, _QUALITY = 308, 70
+_SIDE, _QUALITY = 336, 70
 _WORTH_ASKING = 0.15  # Evidence below which a frame clearly shows nothing.
 
 

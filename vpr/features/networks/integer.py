@@ -48,7 +48,7 @@ def _round_row(row: np.ndarray, out: np.ndarray) -> float:
     factor = np.float32(1) / max(scale, np.float32(1e-30))
     for j in range(len(row)):
         out[j] = np.int8(np.int32(np.rint(row[j] * factor)))
-    return scale
+    return float(scale)
 
 
 @kernel
