@@ -66,7 +66,9 @@ class Cascade:
             return
         self.asked += 1
         matcher = Matcher(self.landmarks(make_picture(image), roll))
-        agreement, bar = matcher.align(self.landmarks(place, 0.0)).agreement, self._chance
+        agreement = matcher.align(self.landmarks(place, 0.0)).agreement
+        # Where everything looks alike to dense features, it does to the network too.
+        bar = max(self._chance, float(judgement.bars[best]))
         if agreement > bar:  # As with dense features, it must beat the look-alikes too.
             rivals = _strongest_rival(matches, best), trailing if judgement.trailing[best] else None
             for other in filter(None, map(self._picture, filter(None, rivals))):
