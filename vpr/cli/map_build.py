@@ -13,7 +13,6 @@ from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
 from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
 from vpr.encoding.description import Description
-from vpr.encoding.encoder import Encoder
 from vpr.errors import VprError
 from vpr.evaluation.workers import describe_files
 from vpr.geometry import as_pose
@@ -54,7 +53,6 @@ class PhotoFolder:
         source = FolderSource(folder, settings.source)
         self.folder, self.paths, self._stamps, self._settings = folder, source.paths, source.stamps, settings
         self._table = read_geotags(settings.source.geotags) if settings.source.geotags else None
-        self._lender: Encoder | None = None  # Of landmarks, to an encoder that has none.
 
     def _place(self, index: int, recording: str) -> Place:
         path, stamp = self.paths[index], self._stamps[index] if self._stamps else None
@@ -93,10 +91,9 @@ class PhotoFolder:
 
     def _add(self, database: PlaceDatabase, place: Place, description: Description, path: Path) -> None:
         """Keep the photo as the detector keeps a keyframe, so that a robot can localise in the map."""
+        if description.landmarks is None:
+            description = database.encoder.with_landmarks(description, read_image(path))
         landmarks = description.landmarks
-        if landmarks is None:
-            self._lender = self._lender or Encoder(Settings().encoder, mask=database.encoder.source.mask)
-            landmarks = self._lender.describe(read_image(path, self._lender.preferred_side)).landmarks
         if last := database.last(place.recording):
             before, step = database.landmarks(last.key), LONGEST_STEP
             if before and landmarks:
@@ -108,7 +105,7 @@ class PhotoFolder:
                 # Unique, also in a folder that has grown.
                 place = replace(place, id=max(place.id, last.id + 1))
         attachments = {THUMBNAIL: make_thumbnail(read_image(path, _THUMBNAIL_SIDE))}
-        database.add(place, replace(description, landmarks=landmarks), attachments)
+        database.add(place, description, attachments)
 
 
 def _position(place: Place) -> tuple[float, float] | None:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator, model_validator
 
 from vpr.config.network import NetVladSettings, NetworkSettings
-from vpr.config.section import Section
+from vpr.config.section import Section, as_list, in_lower_case
 
 
 class EncoderSettings(Section):
@@ -129,16 +129,9 @@ class EncoderSettings(Section):
         later_power = {"power": 1.0} if self.rotate else {}
         return self.model_copy(update={"whiten": 0, "rotate": False, "quantise": 0} | later_power)
 
-    @field_validator("bin_sizes", "roots", mode="before")
-    @classmethod
-    def _as_list(cls, value: object) -> object:
-        """Accept `1` and `0.4,0.5` as well as `[0.4, 0.5]`."""
-        return str(value).replace(",", " ").split() if isinstance(value, str | int | float) else value
+    _as_list = field_validator("bin_sizes", "roots", mode="before")(as_list)
 
-    @field_validator("features", "aggregation", "normalise", mode="before")
-    @classmethod
-    def _in_lower_case(cls, value: object) -> object:
-        return value.strip().lower() if isinstance(value, str) else value
+    _in_lower_case = field_validator("features", "aggregation", "normalise", mode="before")(in_lower_case)
 
     @model_validator(mode="after")
     def _check_stages(self) -> "EncoderSettings":

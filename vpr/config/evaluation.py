@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
-from vpr.config.section import Section
+from vpr.config.section import Section, as_list
 
 
 class EvaluationSettings(Section):
@@ -71,11 +71,7 @@ class EvaluationSettings(Section):
         description="Most that the descriptor cache holds, in GB; 0 leaves it unused.",
     )
 
-    @field_validator("recall_at", "cities", mode="before")
-    @classmethod
-    def _as_list(cls, value: object) -> object:
-        """Accept `5` and `1,5,10` as well as `[1, 5, 10]`."""
-        return str(value).replace(",", " ").split() if isinstance(value, str | int) else value
+    _as_list = field_validator("recall_at", "cities", mode="before")(as_list)
 
     @field_validator("recall_at", "cities")
     @classmethod

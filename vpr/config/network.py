@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from vpr.config.section import Section
+from vpr.config.section import Section, as_list, in_lower_case
 
 Positive = Annotated[float, Field(gt=0)]
 Pixels = Annotated[int, Field(ge=16, le=4096)]
@@ -49,18 +49,9 @@ class NetworkSettings(Section):
     channels: Literal["rgb", "bgr"] = Field(default="rgb", description="onnx: the input's channel order.")
     output: str | None = Field(default=None, description="onnx: the output to use; null is the first.")
 
-    @field_validator("layers", "size", "mean", "std", mode="before")
-    @classmethod
-    def _as_list(cls, value: object) -> object:
-        """Accept `9`, `9,10` and `322x322` as well as lists."""
-        if not isinstance(value, str | int):
-            return value
-        return str(value).lower().replace(",", " ").replace("x", " ").split()
+    _as_list = field_validator("layers", "size", "mean", "std", mode="before")(as_list)
 
-    @field_validator("facet", "device", "precision", "channels", mode="before")
-    @classmethod
-    def _in_lower_case(cls, value: object) -> object:
-        return value.strip().lower() if isinstance(value, str) else value
+    _in_lower_case = field_validator("facet", "device", "precision", "channels", mode="before")(in_lower_case)
 
 
 class NetVladSettings(Section):

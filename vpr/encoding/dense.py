@@ -1,6 +1,5 @@
 """The fused dense path: describe, reduce, assign and sum one row at a time, inside the cache."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +11,9 @@ from vpr.features.projection import BYTE_OFFSET, Projection, pack_projection, pr
 from vpr.features.rootsift import Scale, describe_row
 from vpr.features.simd import convert, kernel, load, store
 
-_LANDMARK_CELLS = 1200
-
 
 class DenseSums(NamedTuple):
-    byte_sums: (
-        np.ndarray
-    )  # int32, regions x words x dimensions: of each descriptor times `scale` plus `offset`.
+    byte_sums: np.ndarray  # int32, regions x words x dimensions: of descriptors times `scale` plus `offset`.
     counts: np.ndarray  # float32, regions x words.
     words: list[np.ndarray]  # For each scale, each descriptor's word, or -1 where it is left out.
     landmarks: Landmarks
@@ -46,7 +41,7 @@ class DenseVocabulary:
         words = []
         for scale, clear in scales:
             # Landmarks come from the largest bins, which bear a change of light best.
-            every = max(1, math.ceil(math.sqrt(clear.size / _LANDMARK_CELLS) - 0.1))
+            every = landmarks.spacing(clear.size)
             shape = clear[::every, ::every].shape if scale is scales[-1][0] else (0, 0)
             grid = np.zeros((*shape, len(self._projection.factors)), np.int8)
             down, across = (np.searchsorted(cuts, fractions(scale.first, scale.step, n)) for n in clear.shape)

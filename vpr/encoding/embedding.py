@@ -1,7 +1,5 @@
 """What is done to local descriptors before they are aggregated: another root, and PCA."""
 
-import math
-
 import numpy as np
 
 from vpr.config.encoder import EncoderSettings
@@ -9,9 +7,7 @@ from vpr.encoding.normalise import signed_power, unit
 from vpr.features import landmarks
 from vpr.features.landmarks import Landmarks
 from vpr.features.local import LocalFeatures
-from vpr.features.projection import _ROW_WEIGHT, fit_projection
-
-_LANDMARK_CELLS = 1200
+from vpr.features.projection import ROW_WEIGHT, fit_projection
 
 
 def rooted(descriptors: np.ndarray, root: float) -> np.ndarray:
@@ -43,7 +39,7 @@ def _reduce(
     reduced = unit(descriptors @ axes - projection[0] @ axes)
     if heights is None:
         return reduced
-    return unit(np.column_stack([reduced, (_ROW_WEIGHT * (heights - 0.5)).astype(np.float32)]))
+    return unit(np.column_stack([reduced, (ROW_WEIGHT * (heights - 0.5)).astype(np.float32)]))
 
 
 def grid_landmarks(
@@ -52,7 +48,7 @@ def grid_landmarks(
     root, size = settings.roots[0], min(settings.landmark_dimensions, len(projection) // 32 * 32)
     if features.landmarks or features.grid is None or not size:
         return features.landmarks
-    every = max(1, math.ceil(math.sqrt(features.grid.size / _LANDMARK_CELLS) - 0.1))
+    every = landmarks.spacing(features.grid.size)
     cells = features.grid[::every, ::every]
     chosen = cells[cells >= 0]
     descriptors = rooted(features.descriptors[chosen], root)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,16 @@ class Encoder:
     def describe(self, image: np.ndarray, roll: float = 0.0) -> Description:
         """`roll` first turns the image anticlockwise, in degrees."""
         return self.describe_batch([image], roll)[0]
+
+    def with_landmarks(self, description: Description, image: np.ndarray, roll: float = 0.0) -> Description:
+        """Features that give no landmarks borrow those of `fast`, so that no loop goes unverified."""
+        if description.landmarks is not None:
+            return description
+        return replace(description, landmarks=self._lender.describe(image, roll).landmarks)
+
+    @cached_property
+    def _lender(self) -> "Encoder":
+        return Encoder(EncoderSettings(), mask=self.source.mask)
 
     def describe_batch(self, images: Sequence[np.ndarray], roll: float = 0.0) -> list[Description]:
         working = [self.source.working_image(image) for image in images]

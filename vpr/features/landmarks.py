@@ -1,5 +1,6 @@
 """The compact local features that are kept with a place, to verify matches against it."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -10,7 +11,7 @@ from vpr.features.simd import convert, floor, kernel, load, maximum, minimum, sp
 LENGTH = 127  # Of every descriptor; no component exceeds LIMIT.
 LIMIT = 63
 _HEADER = np.dtype("<u2")
-_MAX_KEPT = 640
+_MAX_CELLS, _MAX_KEPT = 1200, 640
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -43,6 +44,11 @@ class Landmarks:
         return cls(np.frombuffer(data, np.int8, offset=4 * _HEADER.itemsize).reshape(shape), bool(chequered))
 
 
+def spacing(features: int) -> int:
+    """In a grid of this many features, every how many rows and columns become landmarks."""
+    return max(1, math.ceil(math.sqrt(features / _MAX_CELLS) - 0.1))
+
+
 @lru_cache(maxsize=64)
 def grid_cells(rows: int, columns: int, chequered: bool) -> np.ndarray:
     y, x = np.indices((rows, columns))
@@ -69,7 +75,9 @@ def centre(grid: np.ndarray) -> None:
         textured[i] = total(squares) > 0
     mean /= max(textured.sum(), 1)
     mean[-1] = 0
-    for i in np.flatnonzero(textured):
+    for i in range(len(cells)):
+        if not textured[i]:
+            continue
         squares = splat(np.float32(0), 16)
         for j in range(0, dimensions, 16):
             value = convert(load(cells, i * dimensions + j, 16), np.float32) - load(mean, j, 16)

@@ -11,7 +11,7 @@ from vpr.features.simd import convert, kernel, load, maximum, minimum, splat, st
 
 BYTE_OFFSET = 64  # A reduced descriptor is held as landmarks.LENGTH times its value, plus this.
 _WHITENING = 0.75  # Full whitening would amplify the noise in the weak components.
-_ROW_WEIGHT = 0.6  # The sky is not the ground: the last dimension is the image row, -0.5 to 0.5, times this.
+ROW_WEIGHT = 0.6  # The sky is not the ground: the last dimension is the image row, -0.5 to 0.5, times this.
 
 
 class Projection(NamedTuple):
@@ -40,7 +40,7 @@ def project(descriptors: np.ndarray, height: float, projection: Projection, out:
     count, dimensions = out.shape
     products = np.empty((count, dimensions), np.int32)
     multiply(descriptors.view(np.int32), projection.columns, products)
-    row = _ROW_WEIGHT * (height - 0.5)
+    row = ROW_WEIGHT * (height - 0.5)
     length = np.float32(landmarks.LENGTH / np.sqrt(1 + row * row))
     for i in range(count):
         squares = splat(np.float32(0), 16)

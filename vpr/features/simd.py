@@ -197,6 +197,18 @@ def dot4(typing: Any, sums: Any, small: Any, signed: Any) -> Any:
         left, right = (builder.bitcast(a, ir.VectorType(ir.IntType(8), bits // 8)) for a in arguments[1:])
         if "+avx512vnni" in _FEATURES or ("+avxvnni" in _FEATURES and bits == 256):
             return _call(builder, f"llvm.x86.avx512.vpdpbusd.{bits}", wide, *arguments)
+        if "+dotprod" in _FEATURES:  # ARM's registers hold four lanes, half of ours.
+            halves = [
+                _call(
+                    builder,
+                    "llvm.aarch64.neon.sdot.v4i32.v16i8",
+                    ir.VectorType(_INT32, 4),
+                    _pick(builder, arguments[0], range(lane, lane + 4)),
+                    *(_pick(builder, side, range(4 * lane, 4 * lane + 16)) for side in (left, right)),
+                )
+                for lane in (0, 4)
+            ]
+            return builder.shuffle_vector(*halves, wide(list(range(8))))
         shorts = ir.VectorType(ir.IntType(16), bits // 16)
         if "+avx2" in _FEATURES:
             name = "llvm.x86.avx512.{}.512" if bits == 512 else "llvm.x86.avx2.{}"

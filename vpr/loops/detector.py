@@ -194,15 +194,7 @@ class LoopDetector:
         return Prepared(description, matcher, keyframe)
 
     def _describe(self, image: np.ndarray, roll: float = 0.0) -> Description:
-        description = self.encoder.describe(image, roll)
-        if description.landmarks is None:
-            return replace(description, landmarks=self._dense_encoder.describe(image, roll).landmarks)
-        return description
-
-    @cached_property
-    def _dense_encoder(self) -> Encoder:
-        """Lends its landmarks to an encoder that has none, so that no loop goes unverified."""
-        return Encoder(Settings().encoder, mask=self.encoder.source.mask)
+        return self.encoder.with_landmarks(self.encoder.describe(image, roll), image, roll)
 
     @cached_property
     def _metric(self) -> "MetricEstimator":

@@ -131,7 +131,7 @@ def _pose(row: Row, numbers: list[float]) -> np.ndarray:
         if abs(math.hypot(*numbers[3:]) - 1) > 0.05:
             raise row.error("qx qy qz qw is not a unit quaternion; check the order of the columns")
         return as_pose(numbers)
-    pose = as_pose(np.reshape(numbers, (3, 4)))
+    pose = np.vstack([np.reshape(numbers, (3, 4)), [0, 0, 0, 1]])
     left, scales, right = np.linalg.svd(pose[:3, :3])
     if np.abs(scales - 1).max() > 0.05 or np.linalg.det(pose) < 0:
         raise row.error("the 12 numbers are not a 3x4 pose matrix by rows; check the order of the columns")

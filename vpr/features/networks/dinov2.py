@@ -48,7 +48,6 @@ class Dinov2(NetworkSource):
             tokens = self._transformer(
                 torch.from_numpy(normalised(batch, self.network)).to(self._runtime.device)
             )
-            joined = (
-                torch.nn.functional.normalize(tokens, dim=-1).flatten(3).cpu().numpy()
-            )  # Layers weigh alike.
+            # Each layer has length 1, so that they weigh alike.
+            joined = torch.nn.functional.normalize(tokens, dim=-1).flatten(3).cpu().numpy()
         return [grid_features(cells, clear) for cells in joined]
