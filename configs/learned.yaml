@@ -9,5 +9,5 @@ encoder:
   words: 512
   power: 0.5
 loops:
-  chance_agreement: 0.1
-  pace: 0.6  # Patches lose their agreement sooner than dense SIFT; this gives the same progress for a metre.
+  chance_agreement: 0.115
+  pace: 0.4  # Patches lose their agreement sooner than dense SIFT does.

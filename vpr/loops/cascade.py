@@ -39,7 +39,6 @@ class Cascade:
 
     def __init__(self, database: PlaceDatabase, encoder: Encoder, threshold: float) -> None:
         self._database, self._encoder, self._threshold = database, encoder, threshold
-        self._chance = load_settings(_PRESET).loops.chance_agreement
         self.landmarks = lru_cache(maxsize=256)(self._describe)
         self.asked = self.passes = 0
 
@@ -68,7 +67,7 @@ class Cascade:
         matcher = Matcher(self.landmarks(make_picture(image), roll))
         agreement = matcher.align(self.landmarks(place, 0.0)).agreement
         # Where everything looks alike to dense features, it does to the network too.
-        bar = max(self._chance, float(judgement.bars[best]))
+        bar = float(judgement.bars[best])
         if agreement > bar:  # As with dense features, it must beat the look-alikes too.
             rivals = _strongest_rival(matches, best), trailing if judgement.trailing[best] else None
             for other in filter(None, map(self._picture, filter(None, rivals))):
