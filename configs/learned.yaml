@@ -11,3 +11,4 @@ encoder:
 loops:
   chance_agreement: 0.115
   pace: 0.4  # Patches lose their agreement sooner than dense SIFT does.
+  search_every: 1  # A search costs nothing beside the network.

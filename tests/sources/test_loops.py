@@ -68,16 +68,18 @@ LOSSLESS = {
     "bgr8": lambda make, t, bgr, grey: make.image(t, bgr, padding=4),
     "rgba8": lambda make, t, bgr, grey: make.image(t, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGBA), "rgba8"),
     "rgb16": lambda make, t, bgr, grey: make.image(t, bgr[..., ::-1] * np.uint16(257), "rgb16"),
-    "mono16": lambda make, t, bgr, grey: make.image(t, grey * np.uint16(257), "mono16", big_endian=True),
-    "10 bits": lambda make, t, bgr, grey: make.image(t, grey * np.uint16(4), "mono16"),
-    "12 bits": lambda make, t, bgr, grey: make.image(t, grey * np.uint16(16), "16UC1"),
+    "mono16": lambda make, t, bgr, grey: make.image(
+        t, grey.astype(np.uint16) * 257, "mono16", big_endian=True
+    ),
+    "10 bits": lambda make, t, bgr, grey: make.image(t, grey.astype(np.uint16) * 4, "mono16"),
+    "12 bits": lambda make, t, bgr, grey: make.image(t, grey.astype(np.uint16) * 16, "16UC1"),
     "yuv422": lambda make, t, bgr, grey: make.image(t, np.dstack([bgr[..., 0], grey]), "yuv422"),
     "png": lambda make, t, bgr, grey: make.compressed(t, encoded(".png", grey), "mono8; png compressed "),
 }
 LOSSY = {
     "jpeg": lambda make, t, bgr, grey: make.compressed(t, encoded(".jpg", bgr), "rgb8; jpeg compressed bgr8"),
     "bayer": lambda make, t, bgr, grey: make.image(t, mosaic(bgr, "rggb"), "bayer_rggb8"),
-    "thermal": lambda make, t, bgr, grey: make.image(t, grey * np.uint16(3) + np.uint16(29_000), "mono16"),
+    "thermal": lambda make, t, bgr, grey: make.image(t, grey.astype(np.uint16) * 3 + 29_000, "mono16"),
 }
 
 

@@ -23,9 +23,8 @@ from vpr.frame import Frame
 from vpr.geometry import pose_vector
 
 RATE = 30
-_DRIVE_RATE = (
-    10  # The drive is played three times too fast: more frames bring a new view, and more close loops.
-)
+# The drive is played three times too fast: more frames bring a new view, and more close loops.
+_DRIVE_RATE = 10
 _CAPACITY = 500  # At most: the map is to be full early, after which memory must be flat.
 
 
@@ -36,7 +35,11 @@ def measure(data: Path, quick: bool) -> Iterator[Row]:
         sys.exit("the node's benchmark needs ROS 2; run .ci/install-ros")
     isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     command = [*isolated, python, "-m", "benchmarks.node", "20" if quick else "300"]
-    environment = os.environ | {"ROS_DOMAIN_ID": "101", "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+    environment = os.environ | {
+        "ROS_DOMAIN_ID": "101",
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",  # The namespace has only loopback.
+        "FASTRTPS_DEFAULT_PROFILES_FILE": str(tools.parent / "launch/fastdds.xml"),
+    }
     output = subprocess.check_output(command, cwd=tools, env=environment, text=True)
     yield from (Row(*json.loads(line)) for line in output.splitlines())
 
@@ -120,7 +123,7 @@ def _growth(reports: list[dict]) -> float:
 
 
 def _rows(robot: _Robot, seconds: float) -> Iterator[Row]:
-    brief = max(10.0, seconds / 5)
+    brief = max(10.0, seconds / 15)
     # The first lap is hurried, so that a short run closes loops too.
     lap = len(Drive(_DRIVE_RATE, laps=1))
     drive = Drive(_DRIVE_RATE, (640, 480), laps=2 + (seconds + brief) * RATE / lap)

@@ -10,6 +10,9 @@ class LoopSettings(Section):
         default=0.5, ge=0, le=1, description="The score, from 0 to 1, that a loop needs."
     )
     candidates: int = Field(default=6, ge=2, le=100, description="Search results verified for each keyframe.")
+    search_every: int = Field(
+        default=4, ge=1, le=100, description="Keyframes between searches while a revisit is followed clearly."
+    )
     chance_agreement: float = Field(
         default=0.1, gt=0, lt=1, description="The landmark agreement that unrelated images reach."
     )

@@ -8,7 +8,10 @@ from vpr.features.image import resize, working_size
 THUMBNAIL = "thumbnail"  # The attachment's name.
 
 
+def thumbnail_sized(image: np.ndarray) -> np.ndarray:
+    return resize(image, working_size(image.shape, 160, "area"))
+
+
 def make_thumbnail(image: np.ndarray) -> bytes:
     """A JPEG of a uint8 grey or BGR image."""
-    small = resize(image, working_size(image.shape, 160, "area"))
-    return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 60])[1].tobytes()
+    return cv2.imencode(".jpg", thumbnail_sized(image), [cv2.IMWRITE_JPEG_QUALITY, 60])[1].tobytes()

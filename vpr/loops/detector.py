@@ -14,7 +14,7 @@ from vpr.database import scan
 from vpr.database.mapfile import stored_encoder
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
-from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
+from vpr.database.thumbnail import THUMBNAIL, make_thumbnail, thumbnail_sized
 from vpr.encoding.description import Description
 from vpr.encoding.encoder import Encoder
 from vpr.frame import Camera, Frame, FrameId
@@ -42,6 +42,7 @@ class Prepared:
     description: Description
     matcher: Matcher
     keyframe: Keyframe
+    small: np.ndarray
     attachments: dict[str, bytes] | None = None  # Otherwise made only if the frame becomes a place.
 
 
@@ -111,7 +112,9 @@ class LoopDetector:
         """Do ahead of time all that can be, for `process_frame`."""
         prepared = self._encode(frame)
         return (
-            prepared if self.database.read_only else replace(prepared, attachments=self._attachments(frame))
+            prepared
+            if self.database.read_only
+            else replace(prepared, attachments=self._attachments(frame, prepared))
         )
 
     def process_frame(self, frame: Frame, prepared: Prepared | None = None) -> Result:
@@ -190,8 +193,9 @@ class LoopDetector:
     def _encode(self, frame: Frame) -> Prepared:
         description = self._describe(frame.image)
         matcher = Matcher(description.landmarks)
-        keyframe = Keyframe(matcher.landmarks.thinned(), glimpse(frame.image), frame.pose)
-        return Prepared(description, matcher, keyframe)
+        small = thumbnail_sized(frame.image)
+        keyframe = Keyframe(matcher.landmarks.thinned(), glimpse(small), frame.pose)
+        return Prepared(description, matcher, keyframe, small)
 
     def _describe(self, image: np.ndarray, roll: float = 0.0) -> Description:
         return self.encoder.with_landmarks(self.encoder.describe(image, roll), image, roll)
@@ -206,8 +210,8 @@ class LoopDetector:
         packed = frame.camera and self.database.attachment(place.key, _METRIC)
         return self._metric.estimate(frame, packed) if packed else None
 
-    def _attachments(self, frame: Frame) -> dict[str, bytes]:
-        attachments = {THUMBNAIL: make_thumbnail(frame.image)}
+    def _attachments(self, frame: Frame, prepared: Prepared) -> dict[str, bytes]:
+        attachments = {THUMBNAIL: make_thumbnail(prepared.small)}
         if self.cascade:
             attachments[PICTURE] = make_picture(frame.image)
         if frame.camera and (packed := self._metric.pack(frame)):
@@ -218,7 +222,7 @@ class LoopDetector:
         self, frame: Frame, prepared: Prepared, place: Place, notes: Notes, loop: Candidate | None
     ) -> Place:
         description = replace(prepared.description, landmarks=prepared.keyframe.landmarks)
-        attachments = (prepared.attachments or self._attachments(frame)) | {NOTES: notes.to_bytes()}
+        attachments = (prepared.attachments or self._attachments(frame, prepared)) | {NOTES: notes.to_bytes()}
         place = self.database.add(place, description, attachments, loop.place.key if loop else None)
         self._tracker.recency.add(self._memory.remember(place, notes, description.landmarks))
         self._keyframes += 1

@@ -28,7 +28,6 @@ _PRIOR_FRAMES = 10  # The mean of a few frames is mostly those frames, so it sta
 class Match:
     remembered: Remembered
     agreement: float
-    similarity: float | None  # None if it was not found by searching.
 
 
 class Search:
@@ -68,24 +67,24 @@ class Search:
         gps: GpsFix | None = None,
     ) -> list[Match]:
         """Verify the places that a sequence expects, the best near a fix, and `count` from the whole map."""
-        chosen: dict[Place, float | None] = {place: None for place in expected if place.key not in hidden}
+        chosen = [place for place in expected if place.key not in hidden]
         if gps is not None and len(near := self._near(gps)):
-            chosen.update(self._found(query, _NEARBY, hidden, near))
+            chosen += [place for place, _ in self._found(query, _NEARBY, hidden, near) if place not in chosen]
         addresses = [self._memory.address(place.recording, place.progress) for place in chosen]
         wanted = len(chosen) + count
-        for rank, (place, similarity) in enumerate(self._found(query, _SHORTLIST * count, hidden)):
+        for rank, (place, _) in enumerate(self._found(query, _SHORTLIST * count, hidden) if count else ()):
+            if len(chosen) == wanted:
+                break
             address = self._memory.address(place.recording, place.progress)
             crowd = sum(abs(address - other) < NEIGHBOURHOOD for other in addresses)
-            if place in chosen:
-                chosen[place] = similarity
-            elif len(chosen) < wanted and (crowd < _PER_NEIGHBOURHOOD or rank < _PER_NEIGHBOURHOOD):
-                chosen[place] = similarity
+            if place not in chosen and (crowd < _PER_NEIGHBOURHOOD or rank < _PER_NEIGHBOURHOOD):
+                chosen.append(place)
                 addresses.append(address)
-        return [self.verify(matcher, self._memory.recall(place), chosen[place]) for place in chosen]
+        return [self.verify(matcher, self._memory.recall(place)) for place in chosen]
 
     @staticmethod
-    def verify(matcher: Matcher, remembered: Remembered, similarity: float | None = None) -> Match:
-        return Match(remembered, matcher.align(remembered.landmarks).agreement, similarity)
+    def verify(matcher: Matcher, remembered: Remembered) -> Match:
+        return Match(remembered, matcher.align(remembered.landmarks).agreement)
 
     def locate(self, vector: np.ndarray, matcher: Matcher, top: int, gps: GpsFix | None) -> list[Candidate]:
         query = unit(vector - self._map_mean()) if self._adapts else vector

@@ -38,6 +38,10 @@ class Sequences:
         self.evidence = self._unbroken = np.empty(0)
         self.grace = np.empty(0)  # Positive while GPS has lately agreed with the sequence.
 
+    @property
+    def is_saturated(self) -> bool:
+        return self.evidence.max(initial=0) >= _MOST_CARRIED
+
     def expected(self, step: float) -> list[Place]:
         """The places that the strongest sequence should reach after this much progress."""
         if self.evidence.max(initial=0) < _WORTH_FOLLOWING:

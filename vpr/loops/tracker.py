@@ -1,7 +1,7 @@
 """The decision for one keyframe: which earlier place it shows, if any, and how sure that is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _OWN_EVIDENCE = 0.1  # However strong its sequence, a loop must stand out in its own frame.
 _CLEAR = 1.8  # An agreement this many times the background shows that the view is in the map ...
 _BETTER = 1.3  # ... and a rotation is taken up only if it beats the present one by this factor.
+_SURE = 2.5
 _TRIAL_CANDIDATES = 2
 _WORTH_MEASURING = 2.5  # Times chance: with depth, a match this good is tried for a metric pose ...
 _MEASURED = 1.2  # ... which is this much evidence, rivals or not. It takes two in sequence to close a loop.
@@ -78,6 +79,7 @@ class Tracker:
         self.search, self.recency = Search(database, memory, settings), Recency(settings)
         self._rivals, self._sequences = Rivals(database, settings), Sequences(database, settings)
         self._rolls = RollSearch(settings.max_roll)
+        self._sure, self._unsearched = False, 0
 
     def save(self) -> None:
         self.search.save()
@@ -107,11 +109,19 @@ class Tracker:
             )
         self._sequences.add(judgement.evidence, query.step)
         strongest = int(np.argmax([match.agreement for match in look.matches]))
-        self._rivals.learn(float(judgement.rivals[strongest]), query.step)
+        if not self._unsearched:  # Otherwise it has seen no rivals to learn from.
+            self._rivals.learn(float(judgement.rivals[strongest]), query.step)
         standing_out = np.flatnonzero(judgement.evidence > _OWN_EVIDENCE)
+        self._sure = False
         if not len(standing_out):
             return Decision(self._explain_weak(look.matches[strongest], judgement, strongest))
-        return self._choose(query, look, standing_out, judgement, supports)
+        decision = self._choose(query, look, standing_out, judgement, supports)
+        self._sure = bool(decision.revisited) and self._is_sure(look)
+        return decision
+
+    def _is_sure(self, look: _Look) -> bool:
+        """Whether a long sequence is being followed so clearly that the rest of the map can wait."""
+        return self._sequences.is_saturated and look.agreement > _SURE * self._rivals.background
 
     def _best_look(self, query: Query) -> _Look:
         hidden, expected = set(self.recency.hidden()), self._sequences.expected(query.step)
@@ -130,7 +140,14 @@ class Tracker:
                 roll, vector, matcher, self.search.matches(vector, matcher, hidden, count, likely, gps)
             )
 
-        looks = [look(*view(self._rolls.roll))]
+        roll, vector, matcher = view(self._rolls.roll)
+        self._unsearched += 1
+        if self._sure and self._unsearched < self._settings.search_every:
+            matches = self.search.matches(vector, matcher, hidden, 0, expected)
+            if self._is_sure(followed := _Look(roll, vector, matcher, matches)):
+                return followed
+        self._unsearched = 0
+        looks = [look(roll, vector, matcher)]
         clear = _CLEAR * self._rivals.background
         if self._rolls.roll and looks[0].agreement < 2 * clear:  # Upright costs no second encoding.
             looks.append(look(*view(0.0), thorough=False))
@@ -177,29 +194,31 @@ class Tracker:
             standing_out, key=lambda i: (-evidence[i] * weights[i], -judgement.evidence[i])
         )
         best_score = score(evidence[first] * weights[first])
-        constraint = query.measure(look.matches[first].remembered.place) if best_score > threshold else None
-        best = self._candidate(look, first, best_score, constraint) if weights[first] else None
-        if best and best.score > threshold:
-            scores = {i: score(evidence[i] * weights[i]) for i in others}
-            runners_up = (self._candidate(look, i, scores[i]) for i in others if scores[i] > threshold)
+        if best_score > threshold:
+            scores = {i: score(evidence[i] * weights[i]) for i in (first, *others)}
+            best, *rest = self._candidates(look, {i: s for i, s in scores.items() if s > threshold})
+            best = replace(best, constraint=query.measure(best.place))
             verdict = Verdict("loop", "the score is {:.2f}, over {:.2f}", best.score, threshold)
-            return Decision(verdict, (best, *runners_up), best, look.matches[first].remembered)
+            return Decision(verdict, (best, *rest), best, look.matches[first].remembered)
+        nearest = self._candidates(look, {first: best_score})[0] if weights[first] else None
         unweighted = max(standing_out, key=lambda i: evidence[i])
         objection = supports[unweighted].objection
-        if objection and (best is None or score(evidence[unweighted]) > threshold):
-            return Decision(objection, best=best)
-        return Decision(
-            Verdict("threshold", "the score is {:.2f} of {:.2f}", best_score, threshold), best=best
-        )
+        if objection and (nearest is None or score(evidence[unweighted]) > threshold):
+            return Decision(objection, best=nearest)
+        verdict = Verdict("threshold", "the score is {:.2f} of {:.2f}", best_score, threshold)
+        return Decision(verdict, best=nearest)
 
-    def _candidate(
-        self, look: _Look, index: int, value: float, constraint: Constraint | None = None
-    ) -> Candidate:
-        match = look.matches[index]
-        place, similarity = match.remembered.place, match.similarity
-        if similarity is None:
-            similarity = float(self._database.similarities(look.vector, [place.key])[0])
-        return Candidate(place, float(value), similarity, match.agreement, constraint)
+    def _candidates(self, look: _Look, scores: dict[int, float]) -> list[Candidate]:
+        """`scores` is by the index of the match."""
+        matches = [look.matches[index] for index in scores]
+        places = [match.remembered.place for match in matches]
+        similarities = self._database.similarities(look.vector, [place.key for place in places]).tolist()
+        return [
+            Candidate(place, float(value), similarity, match.agreement)
+            for match, place, value, similarity in zip(
+                matches, places, scores.values(), similarities, strict=True
+            )
+        ]
 
     def _explain_weak(self, match: Match, judgement: Judgement, index: int) -> Verdict:
         needed = float(judgement.bars[index] * np.exp(_OWN_EVIDENCE))
