@@ -11,5 +11,5 @@ else()
   set(files camera.launch.xml bag.launch.xml ros2.rviz)
 endif()
 
-install(FILES ${files} DESTINATION share/${PROJECT_NAME})
+install(FILES ${files} fastdds.xml DESTINATION share/${PROJECT_NAME})
 install(PROGRAMS vpr_node DESTINATION lib/${PROJECT_NAME})

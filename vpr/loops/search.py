@@ -36,7 +36,8 @@ class Search:
         # Only queries are centred, so places stay comparable however the light has changed since.
         self._adapts = settings.adaptation > 0 and database.encoder.is_dot_product
         saved = database.load_state("mean")
-        self._count = json.loads(database.load_state("mean count") or "0")
+        # Saved with the map, so that a resumed run searches on the same keyframes as an unbroken one.
+        self.keyframes = json.loads(database.load_state("mean count") or "0")
         self._mean = np.frombuffer(saved, "<f4").copy() if saved else self._map_mean()
 
     def _map_mean(self) -> np.ndarray:
@@ -45,13 +46,13 @@ class Search:
 
     def save(self) -> None:
         self._database.save_state("mean", self._mean.astype("<f4").tobytes())
-        self._database.save_state("mean count", json.dumps(self._count).encode())
+        self._database.save_state("mean count", json.dumps(self.keyframes).encode())
 
     def adapt(self, vector: np.ndarray) -> None:
+        self.keyframes += 1
         if self._adapts:
-            self._count += 1
             self._mean += (vector - self._mean) / np.float32(
-                min(self._count + _PRIOR_FRAMES, self._settings.adaptation + 1)
+                min(self.keyframes + _PRIOR_FRAMES, self._settings.adaptation + 1)
             )
 
     def centred(self, vector: np.ndarray) -> np.ndarray:

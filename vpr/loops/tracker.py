@@ -61,6 +61,7 @@ class _Look:
     vector: np.ndarray
     matcher: Matcher
     matches: list[Match]
+    searched: bool = True
 
     @property
     def agreement(self) -> float:
@@ -79,7 +80,7 @@ class Tracker:
         self.search, self.recency = Search(database, memory, settings), Recency(settings)
         self._rivals, self._sequences = Rivals(database, settings), Sequences(database, settings)
         self._rolls = RollSearch(settings.max_roll)
-        self._sure, self._unsearched = False, 0
+        self._sure = False
 
     def save(self) -> None:
         self.search.save()
@@ -109,7 +110,7 @@ class Tracker:
             )
         self._sequences.add(judgement.evidence, query.step)
         strongest = int(np.argmax([match.agreement for match in look.matches]))
-        if not self._unsearched:  # Otherwise it has seen no rivals to learn from.
+        if look.searched:  # Otherwise it has seen no rivals to learn from.
             self._rivals.learn(float(judgement.rivals[strongest]), query.step)
         standing_out = np.flatnonzero(judgement.evidence > _OWN_EVIDENCE)
         self._sure = False
@@ -141,12 +142,10 @@ class Tracker:
             )
 
         roll, vector, matcher = view(self._rolls.roll)
-        self._unsearched += 1
-        if self._sure and self._unsearched < self._settings.search_every:
+        if self._sure and self.search.keyframes % self._settings.search_every:
             matches = self.search.matches(vector, matcher, hidden, 0, expected)
-            if self._is_sure(followed := _Look(roll, vector, matcher, matches)):
+            if self._is_sure(followed := _Look(roll, vector, matcher, matches, searched=False)):
                 return followed
-        self._unsearched = 0
         looks = [look(roll, vector, matcher)]
         clear = _CLEAR * self._rivals.background
         if self._rolls.roll and looks[0].agreement < 2 * clear:  # Upright costs no second encoding.
