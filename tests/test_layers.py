@@ -6,13 +6,13 @@ from pathlib import Path
 import vpr
 
 LAYERS = [
-    {"errors", "config", "geometry", "frame"},
+    {"errors", "config", "geometry", "frame", "parallel", "sampling"},
     {"features"},
     {"encoding"},
     {"database"},
     {"loops"},
     {"sources"},
-    {"evaluation", "report", "demo"},
+    {"evaluation", "report", "demo", "mapping"},
     {"ros", "cli"},
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}

@@ -43,9 +43,18 @@ def _rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
     length = np.linalg.norm(quaternion)
     if length < 1e-6:
         raise VprError("the pose's quaternion is zero; no rotation is qx qy qz qw = 0 0 0 1")
-    x, y, z, w = quaternion / length
-    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-    return np.eye(3) + 2 * w * cross + 2 * cross @ cross
+    cross = cross_matrix(quaternion[:3] / length)
+    return np.eye(3) + 2 * (quaternion[3] / length) * cross + 2 * cross @ cross
+
+
+def cross_matrix(vector: np.ndarray) -> np.ndarray:
+    """Multiplying by it takes the cross product with `vector`."""
+    x, y, z = vector
+    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+
+
+def camera_matrix(fx: float, fy: float, cx: float, cy: float) -> np.ndarray:
+    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.float64)
 
 
 def pose_vector(pose: np.ndarray) -> np.ndarray:
@@ -98,6 +107,15 @@ def earth_centred(latitude: ArrayLike, longitude: ArrayLike) -> np.ndarray:
     ring = radius * np.cos(north)
     height = radius * (1 - _ECCENTRICITY_SQUARED) * np.sin(north)
     return np.stack([ring * np.cos(east), ring * np.sin(east), height], axis=-1)
+
+
+def east_north_up(degrees: ArrayLike, origin: ArrayLike) -> np.ndarray:
+    """Metres from `origin`, along its own axes. The last axis of both is latitude and longitude."""
+    points, home = (earth_centred(*np.moveaxis(np.asarray(given), -1, 0)) for given in (degrees, origin))
+    latitude, longitude = np.radians(origin)
+    east = np.array([-np.sin(longitude), np.cos(longitude), 0])
+    up = np.array([*np.cos(latitude) * np.array([np.cos(longitude), np.sin(longitude)]), np.sin(latitude)])
+    return (points - home) @ np.column_stack([east, np.cross(up, east), up])
 
 
 def ground_distance(first: GpsFix, second: GpsFix) -> float:

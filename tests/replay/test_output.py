@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.replay.support import read_json, rows
-from vpr.cli.overlap import ahead
 from vpr.errors import VprError
+from vpr.parallel import ahead, cores
 from vpr.report.output import CsvWriter, prepare_output, write_json
-from vpr.report.samples import Thinned
+from vpr.sampling import Thinned
 
 
 def test_only_earlier_results_are_replaced(tmp_path):
@@ -58,13 +58,11 @@ def test_a_thinned_stream_is_bounded_and_even(count, limit):
 
 def test_reading_ahead_is_bounded_and_leaves_no_thread():
     threads, endless = threading.active_count(), itertools.count()
-    stream = ahead(endless, lambda number: -number)
-    assert [(item, made.result()) for item, made in itertools.islice(stream, 50)] == [
-        (n, -n) for n in range(50)
-    ]
+    stream = ahead(lambda number: -number, endless)
+    assert list(itertools.islice(stream, 50)) == [-number for number in range(50)]
     time.sleep(0.05)
     stream.close()
-    assert next(endless) < 70
+    assert next(endless) < 60 + cores()
     assert threading.active_count() == threads
 
 
@@ -75,6 +73,6 @@ def test_a_reading_error_comes_after_what_was_read():
 
     seen = []
     with pytest.raises(VprError, match="cut short"):
-        for _, made in ahead(damaged(), str):
-            seen.append(int(made.result()))
+        for text in ahead(str, damaged()):
+            seen.append(int(text))
     assert seen == list(range(30))

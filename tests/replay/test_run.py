@@ -97,7 +97,32 @@ def test_bad_input_gets_one_line_and_loses_nothing(images, mapped, cli, tmp_path
     assert not (tmp_path / "new.map").exists()
 
     cv2.imwrite(str(source / "1.png"), np.zeros((240, 320), np.uint8))
-    assert "no usable frame" in cli("run", source, "--out", out, fails=True)
+    assert "no usable frame (blank: 1)" in cli("run", source, "--out", out, fails=True)
+    whole = cv2.imencode(".png", cv2.imread(str(next(images.glob("*1.jpg")))))[1].tobytes()
+    (source / "1.png").write_bytes(whole[:-2000])
+    assert "cut short" in cli("run", source, "--out", out, fails=True)
+    assert rows(out / "loops.csv") == rows(mapped / "loops.csv")
+
+
+@pytest.mark.parametrize("command", ["encode", "query"])
+def test_unreadable_images_cost_no_earlier_results(images, mapped, cli, tmp_path, command):
+    source, out = tmp_path / "source", tmp_path / "out"
+    source.mkdir()
+    shutil.copy(next(images.glob("*1.jpg")), source / "1.jpg")
+    arguments = [command, *[mapped.with_name("town.map")] * (command == "query"), source, "--out", out]
+    cli(*arguments)
+    before = {path.name: path.read_bytes() for path in out.iterdir()}
+    (source / "1.jpg").write_bytes(b"not a picture")
+    assert "1.jpg" in cli(*arguments, fails=True)
+    assert {path.name: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_blank_frames_at_the_start_keep_their_rows(images, cli, tmp_path):
+    for index in range(3):
+        cv2.imwrite(str(tmp_path / f"{index}.png"), np.zeros((240, 320), np.uint8))
+    shutil.copy(next(images.glob("*1.jpg")), tmp_path / "3.jpg")
+    cli("run", tmp_path, "--out", tmp_path / "out")
+    assert [row["gate"] for row in rows(tmp_path / "out/frames.csv")] == ["blank"] * 3 + ["recent"]
 
 
 def test_a_map_that_cannot_grow_keeps_the_results_so_far(images, cli, tmp_path):

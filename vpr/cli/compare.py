@@ -5,8 +5,20 @@ from typing import Annotated
 
 import typer
 
-from vpr.cli.eval import Dataset, Images, Queries, Radius, Scheduler, Tolerance, evaluation_flags
-from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
+from vpr.cli.options import (
+    Assignments,
+    Config,
+    Dataset,
+    Images,
+    Out,
+    Preset,
+    Queries,
+    Radius,
+    Scheduler,
+    Tolerance,
+    evaluation_flags,
+    resolve_settings,
+)
 from vpr.errors import VprError
 
 _METHOD = "A preset or a settings file; join several, and KEY=VALUE, with +, as in fast+evaluation.rerank=0."
@@ -27,7 +39,7 @@ def compare(
 ) -> None:
     """Score several methods on one data set: recall, milliseconds and bytes a place."""
     import vpr
-    from vpr.cli.progress import track
+    from vpr.cli.terminal import track
     from vpr.evaluation.comparison import Entry, encode_milliseconds
     from vpr.evaluation.formats import read_split
     from vpr.evaluation.retrieval import evaluate, require_images

@@ -1,6 +1,5 @@
 """`vpr demo`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,26 +20,24 @@ def demo(
     assignments: Assignments = None,
 ) -> None:
     """Render a drive through a small town, record it as a bag and find its loops. Needs no data."""
-    from tempfile import TemporaryDirectory
-
-    from vpr.cli.progress import track
     from vpr.cli.replay import replay
+    from vpr.cli.terminal import track
     from vpr.demo.drive import Drive
     from vpr.demo.recording import record_bag
+    from vpr.parallel import ahead
     from vpr.report.graph import write_tum
-    from vpr.report.output import prepare_output
+    from vpr.report.output import check_output, staged_output
     from vpr.report.run_files import RUN_FILES
 
     settings = resolve_settings(preset, config, assignments)
     name = "drive.bag" if ros == 1 else "drive.mcap"
-    folder = prepare_output(out, "demo", [*RUN_FILES, "truth.tum", name], [config])
+    files = [*RUN_FILES, "truth.tum", name]
+    check_output(out, files, [config])
     drive = Drive(rate, laps=laps, seed=seed)
-    write_tum(folder / "truth.tum", drive.stamps.round(6).tolist(), drive.truth)
-    with TemporaryDirectory(dir=folder) as scratch:
-        frames = track(drive, "Recording the drive", len(drive))
-        record_bag(
-            frames, Path(scratch, "drive.bag" if ros == 1 else "drive"), "ros1" if ros == 1 else "mcap"
-        )
-        next(Path(scratch).rglob(name)).rename(folder / name)
+    with staged_output(out, "demo", files) as (folder, draft):
+        write_tum(draft / "truth.tum", drive.stamps.round(6).tolist(), drive.truth)
+        frames = track(ahead(drive.__getitem__, range(len(drive))), "Recording the drive", len(drive))
+        record_bag(frames, draft / (name if ros == 1 else "drive"), "ros1" if ros == 1 else "mcap")
+        next(draft.rglob(name)).rename(draft / name)
     print(f"{'Recorded':9}{folder / name}: {drive.travelled[-1]:.0f} m of rendered streets, from day to dusk")
     replay(folder / name, settings, folder, truth=drive.truth[:, :3, 3])

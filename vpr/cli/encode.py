@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from vpr.cli.eval import Images, Queries, Scheduler
-from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
+from vpr.cli.options import Assignments, Config, Images, Out, Preset, Queries, Scheduler, resolve_settings
 
 
 def encode(
@@ -26,12 +25,12 @@ def encode(
 ) -> None:
     """Write descriptors as .npy, with the images' names, for `vpr eval --descriptors` or other tools."""
     import vpr
-    from vpr.cli.progress import track
+    from vpr.cli.terminal import track
     from vpr.evaluation.export import export, find_parts
     from vpr.evaluation.pool import Pool
     from vpr.evaluation.split import Request
     from vpr.evaluation.workers import Describer
-    from vpr.report.output import prepare_output, write_config, write_json
+    from vpr.report.output import check_output, staged_output, write_config, write_json
 
     settings = resolve_settings(preset, config, assignments, {"evaluation.scheduler": scheduler})
     encoder = vpr.Encoder(settings.encoder)
@@ -39,14 +38,13 @@ def encode(
         Request(source, settings.evaluation, queries, images), settings, encoder.preferred_side
     )
     files = [name + suffix for name in parts for suffix in (".npy", ".names.txt")]
-    with Pool(settings.evaluation) as pool:
-        folder = prepare_output(out, "encode", [*files, "config.yaml", "summary.json"], [config])
-        describer = Describer(encoder, pool)
-        lines = [
-            line
-            for name, part in parts.items()
-            for line in export(folder / f"{name}.npy", part, describer, track)
-        ]
+    results = [*files, "config.yaml", "summary.json"]
+    check_output(out, results, [config])
+    with Pool(settings.evaluation) as pool, staged_output(out, "encode", results) as (folder, draft):
+        describer, lines = Describer(encoder, pool), []
+        for name, part in parts.items():
+            size, *remarks = export(draft / f"{name}.npy", part, describer, track)
+            lines += [f"{folder / name}.npy: {size}", *remarks]
     if not encoder.is_dot_product:
         lines.append(
             "These vectors are compared by the encoder's own score; `vpr eval --descriptors` uses the cosine."

@@ -5,33 +5,21 @@ from typing import Annotated
 
 import typer
 
-from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
+from vpr.cli.options import (
+    Assignments,
+    Config,
+    Dataset,
+    Images,
+    Out,
+    Preset,
+    Queries,
+    Radius,
+    Scheduler,
+    Tolerance,
+    evaluation_flags,
+    resolve_settings,
+)
 from vpr.errors import VprError
-
-Dataset = Annotated[
-    Path, typer.Argument(metavar="DATASET", help="A folder with database/ and queries/, or a split file.")
-]
-Queries = Annotated[
-    Path | None,
-    typer.Option("--queries", metavar="DIR", help="Folder of the query images, if it is elsewhere."),
-]
-Images = Annotated[
-    Path | None, typer.Option("--images", metavar="DIR", help="Folder of the images that a split file lists.")
-]
-Radius = Annotated[
-    float | None, typer.Option("--radius", metavar="METRES", help="A match this near is right; usually 25.")
-]
-Tolerance = Annotated[
-    int | None,
-    typer.Option("--tolerance", metavar="FRAMES", help="The same for aligned traverses; 2 by default."),
-]
-Scheduler = Annotated[
-    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-]
-
-
-def evaluation_flags(radius: float | None, tolerance: int | None, scheduler: str | None) -> dict[str, object]:
-    return {"evaluation.radius": radius, "evaluation.tolerance": tolerance, "evaluation.scheduler": scheduler}
 
 
 def evaluate(
@@ -54,7 +42,7 @@ def evaluate(
 ) -> None:
     """Score single-image retrieval on a data set: Recall@N, and mAP where its protocol has it."""
     import vpr
-    from vpr.cli.progress import track
+    from vpr.cli.terminal import track
     from vpr.evaluation import retrieval
     from vpr.evaluation.formats import read_split
     from vpr.evaluation.split import Request

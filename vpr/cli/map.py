@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vpr.cli.eval import Scheduler
-from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
-from vpr.cli.progress import track
+from vpr.cli.options import Assignments, Config, MapFile, Out, Preset, Scheduler, resolve_settings
+from vpr.cli.terminal import printable, track
 from vpr.errors import VprError
 
 if TYPE_CHECKING:
@@ -16,13 +15,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Inspect, build, merge and export maps.", no_args_is_help=True, rich_markup_mode=None)
 
-MapFile = Annotated[Path, typer.Argument(metavar="MAP", help="A map file.")]
 Target = Annotated[Path, typer.Option("--map", "--out", metavar="FILE", help="The map to write.")]
-
-
-def printable(text: object) -> str:
-    """A name as one line that a terminal shows and does not obey."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
 def _keeping_all(settings: "Settings", assignments: list[str] | None) -> "Settings":
@@ -77,8 +70,8 @@ def build(
 
     Positions come from EXIF, from @east@north@ names or from a table. Run it again to resume.
     """
-    from vpr.cli.map_build import PhotoFolder, Tally
     from vpr.loops.detector import LoopDetector
+    from vpr.mapping import PhotoFolder, Tally
 
     flags = {"source.geotags": geotags, "evaluation.scheduler": scheduler}
     settings = _keeping_all(resolve_settings(preset, config, assignments, flags), assignments)
@@ -87,7 +80,7 @@ def build(
         database = detector.database
         for source in sources:
             name = recording or source.folder.resolve().name
-            for _ in track(source.add_to(database, name, tally), printable(name), len(source.paths)):
+            for _ in track(source.add_to(detector, name, tally), printable(name), len(source.paths)):
                 pass
         database.settle()
     if all(outcome.startswith("skipped") for outcome in tally.counts):
@@ -108,9 +101,9 @@ def merge(
 
     With --set database.capacity=N the result is thinned to N places.
     """
-    from vpr.cli.map_build import rename_in_notes
     from vpr.database.merging import merge_maps
     from vpr.database.summary import summarise
+    from vpr.loops.memory import rename_in_notes
 
     settings = _keeping_all(resolve_settings(None, config, assignments), assignments).database
     total = sum(summarise(source)["places"] for source in sources)

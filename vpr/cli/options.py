@@ -21,6 +21,31 @@ Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Y
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; see `vpr settings`.")
 ]
+Dataset = Annotated[
+    Path, typer.Argument(metavar="DATASET", help="A folder with database/ and queries/, or a split file.")
+]
+Queries = Annotated[
+    Path | None,
+    typer.Option("--queries", metavar="DIR", help="Folder of the query images, if it is elsewhere."),
+]
+Images = Annotated[
+    Path | None, typer.Option("--images", metavar="DIR", help="Folder of the images that a split file lists.")
+]
+Radius = Annotated[
+    float | None, typer.Option("--radius", metavar="METRES", help="A match this near is right; usually 25.")
+]
+Tolerance = Annotated[
+    int | None,
+    typer.Option("--tolerance", metavar="FRAMES", help="The same for aligned traverses; 2 by default."),
+]
+Scheduler = Annotated[
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
+MapFile = Annotated[Path, typer.Argument(metavar="MAP", help="A map file.")]
+
+
+def evaluation_flags(radius: float | None, tolerance: int | None, scheduler: str | None) -> dict[str, object]:
+    return {"evaluation.radius": radius, "evaluation.tolerance": tolerance, "evaluation.scheduler": scheduler}
 
 
 def resolve_settings(

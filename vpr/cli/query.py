@@ -1,12 +1,13 @@
 """`vpr query`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vpr.cli.map import MapFile, printable
-from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
+from vpr.cli.options import Assignments, Config, MapFile, Out, Preset, resolve_settings
+from vpr.cli.terminal import printable
 from vpr.errors import VprError
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
     from vpr.loops.detector import LoopDetector
     from vpr.loops.result import Candidate
-    from vpr.report.query import Region
+    from vpr.report.query import Answer, Region
 
 
 def query(
@@ -27,35 +28,54 @@ def query(
     assignments: Assignments = None,
 ) -> None:
     """Say where in a map each image was taken."""
+    from contextlib import closing
+    from functools import partial
+    from itertools import chain
+
     from vpr.loops.detector import LoopDetector
-    from vpr.report.output import prepare_output, write_config
-    from vpr.report.query import FILES, Answer, QueryReport
+    from vpr.parallel import ahead
+    from vpr.report.output import check_output, prepare_output, write_config
+    from vpr.report.query import FILES, QueryReport
+
+    settings, files = resolve_settings(preset, config, assignments), _image_files(images)
+    check_output(out, FILES, [path, config])
+    with (
+        LoopDetector(settings, path, read_only=True) as detector,
+        closing(ahead(partial(_answer, detector, top), files)) as answers,
+    ):
+        if not len(detector.database):
+            raise VprError(f"{path} holds no places; fill it with `vpr map build` or `vpr run --map`")
+        lead = _until_readable(answers)  # So that unreadable images cost no earlier results.
+        folder = prepare_output(out, "query", FILES)
+        write_config(folder, detector.settings)
+        with QueryReport(folder, detector.database) as report:
+            for answer in chain(lead, answers):
+                report.add(answer)
+                print(*map(printable, answer.lines()), sep="\n", flush=True)
+    print(printable(f"Report: {folder / 'report.html'}"))
+
+
+def _until_readable(answers: Iterator["Answer"]) -> list["Answer"]:
+    lead = []
+    for answer in answers:
+        lead.append(answer)
+        if not answer.problem:
+            return lead
+    raise VprError(printable(f"no image could be read: {lead[0].problem}"))
+
+
+def _answer(detector: "LoopDetector", top: int, file: Path) -> "Answer":
+    from vpr.report.query import Answer
     from vpr.sources.geotags import photo_position
     from vpr.sources.images import read_image
 
-    settings, files = resolve_settings(preset, config, assignments), _image_files(images)
-    with LoopDetector(settings, path, read_only=True) as detector:
-        if not len(detector.database):
-            raise VprError(f"{path} holds no places; fill it with `vpr map build` or `vpr run --map`")
-        folder = prepare_output(out, "query", FILES, [path, config])
-        write_config(folder, detector.settings)
-        with QueryReport(folder, detector.database) as report:
-            for file in files:
-                try:
-                    image = read_image(file, detector.encoder.preferred_side)
-                except VprError as error:
-                    answer = Answer(file, problem=str(error))
-                else:
-                    candidates = detector.locate(image, top)
-                    # The photo's own position only measures the error; it takes no part in the search.
-                    answer = Answer(
-                        file, image, candidates, photo_position(file), _regions(detector, image, candidates)
-                    )
-                report.add(answer)
-                print(*map(printable, answer.lines()), sep="\n", flush=True)
-    if report.unreadable == len(files):
-        raise VprError(printable(f"no image could be read: {answer.problem}"))
-    print(printable(f"Report: {folder / 'report.html'}"))
+    try:
+        image = read_image(file, detector.encoder.preferred_side)
+    except VprError as error:
+        return Answer(file, problem=str(error))
+    candidates = detector.locate(image, top)
+    # The photo's own position only measures the error; it takes no part in the search.
+    return Answer(file, image, candidates, photo_position(file), _regions(detector, image, candidates))
 
 
 def _regions(

@@ -1,10 +1,10 @@
 """A source through the detector into a results folder: what `run`, `demo` and `calibrate` share."""
 
-import signal
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,13 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from vpr.cli.overlap import ahead
-from vpr.cli.progress import progress_bar
+from vpr.cli.interruption import Interruption
+from vpr.cli.terminal import progress_bar
 from vpr.config import Settings
 from vpr.errors import VprError
 from vpr.frame import Frame
-from vpr.loops.detector import LoopDetector
+from vpr.loops.detector import LoopDetector, Prepared
+from vpr.loops.result import Result
 from vpr.report.optimise import Correction, correct_trajectory
 from vpr.report.output import check_output, prepare_output, write_config, write_json
 from vpr.report.run_files import RUN_FILES, RunFiles
@@ -26,32 +27,6 @@ from vpr.report.run_page import write_run_page
 from vpr.report.samples import RunSamples
 from vpr.sources.opening import open_source
 from vpr.sources.source import Source
-
-
-class Interruption:
-    """While active, the first Ctrl-C or SIGTERM is only noted, so that the run can end between two frames."""
-
-    def __init__(self) -> None:
-        self.signal = 0
-
-    @contextmanager
-    def deferred(self) -> Iterator[None]:
-        previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-
-        def restore() -> None:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
-
-        def note(number: int, _: object) -> None:
-            self.signal = number
-            restore()
-
-        for number in previous:
-            signal.signal(number, note)
-        try:
-            yield
-        finally:
-            restore()
 
 
 def replay(
@@ -76,23 +51,18 @@ def replay(
         LoopDetector(settings, map_path, read_only=localise, recording=recording) as detector,
         open_source(path, settings.source, poses, detector.encoder.preferred_side) as source,
         threadpool_limits(1),
-        closing(ahead(source, detector.prepare)) as frames,
+        closing(_Detection(detector, source)) as detection,
     ):
-        first = next(frames, None)
-        if first is None:
-            raise _nothing_usable(source.name, source.skipped)
+        lead = detection.until_usable()  # So that a useless source costs no earlier results.
         folder = prepare_output(out, "run", RUN_FILES)
         write_config(folder, detector.settings)
         with interruption.deferred():
-            run = _Run(detector, source, folder, started)
+            run = _Run(detection, folder, started)
             try:
-                run.consume(chain([first], frames), interruption)
+                run.consume(chain(lead, detection.results), interruption)
             except VprError as error:
                 run.finish(f"stopped early: {error}", truth)
                 raise VprError(f"{error} (the results so far are in {folder})") from error
-            frames.close()
-            if not run.samples.vectors.items and not interruption.signal:
-                raise _nothing_usable(source.name, source.skipped + run.skipped + run.samples.gates)
             summary = run.finish(
                 "interrupted: the results are partial" if interruption.signal else None, truth
             )
@@ -102,41 +72,71 @@ def replay(
     return folder
 
 
-def _nothing_usable(name: str, causes: Counter[str]) -> VprError:
-    return VprError(f"{name} has no usable frame ({_counts(causes) or 'it is empty'}); check the input")
+class _Detection:
+    """`results` yields each frame with the detector's answer. `seconds` is the time of those answers."""
+
+    def __init__(self, detector: LoopDetector, source: Source) -> None:
+        self.detector, self.source, self.seconds = detector, source, 0.0
+        self.results = self._detect()
+        self.close = self.results.close
+
+    def _prepare(self, frame: Frame) -> Prepared | VprError:
+        try:
+            return self.detector.prepare(frame)
+        except VprError as error:
+            return error
+
+    def _detect(self) -> Generator[tuple[Frame, Result], None, None]:
+        loops = 0
+        with (
+            closing(self.source.prepared(self._prepare)) as frames,
+            progress_bar("Finding loops", self.source.total) as update,
+        ):
+            for frame, prepared in frames:
+                if isinstance(prepared, VprError):
+                    self.source.skip(str(prepared))
+                    continue
+                before = time.perf_counter()
+                result = self.detector.process_frame(frame, prepared)
+                self.seconds += time.perf_counter() - before
+                loops += result.loop is not None
+                update(int(frame.id or 0) + 1, f"{loops} loops")
+                yield frame, result
+
+    def until_usable(self) -> list[tuple[Frame, Result]]:
+        """The results up to the first frame that is not blank. Their images are no longer needed."""
+        lead: list[tuple[Frame, Result]] = []
+        for frame, result in self.results:
+            if result.vector is not None:
+                return [*lead, (frame, result)]
+            lead.append((replace(frame, image=np.empty(0), depth=None, right=None), result))
+        causes = _counts(self.source.skipped + Counter(blank=len(lead))) or "it is empty"
+        raise VprError(f"{self.source.name} has no usable frame ({causes}); check the input")
 
 
 class _Run:
-    def __init__(self, detector: LoopDetector, source: Source, folder: Path, started: float) -> None:
-        self._detector, self._source, self._folder, self._started = detector, source, folder, started
-        self._files = RunFiles(folder, detector.settings.graph, detector.recording)
-        self._first_result = self._elapsed = self._detecting = 0.0
-        self.samples = RunSamples(detector.database)
-        self.skipped: Counter[str] = Counter()
+    def __init__(self, detection: _Detection, folder: Path, started: float) -> None:
+        self._detection, self._folder, self._started = detection, folder, started
+        self._detector, self._source = detection.detector, detection.source
+        self._files = RunFiles(folder, self._detector.settings.graph, self._detector.recording)
+        self._first_result = self._elapsed = 0.0
+        self._samples = RunSamples(self._detector.database)
 
-    def consume(self, frames: Iterator[tuple[Frame, Any]], interruption: Interruption) -> None:
-        with self._files as files, progress_bar("Finding loops", self._source.total) as update:
-            for frame, encoding in frames:
-                try:
-                    prepared = encoding.result()
-                except VprError as error:
-                    self.skipped[str(error)] += 1
-                    continue
-                before = time.perf_counter()
-                result = self._detector.process_frame(frame, prepared)
-                self._detecting += time.perf_counter() - before
+    def consume(self, results: Iterator[tuple[Frame, Result]], interruption: Interruption) -> None:
+        with self._files as files:
+            for frame, result in results:
                 files.add(frame, result)
-                self.samples.add(frame, result, bool(result.loop and files.is_own(result.loop.place)))
+                self._samples.add(frame, result, bool(result.loop and files.is_own(result.loop.place)))
                 self._elapsed = time.perf_counter() - self._started
                 self._first_result = self._first_result or self._elapsed
-                update(int(frame.id or 0) + 1, f"{self.samples.gates['loop']} loops")
                 if interruption.signal:
                     break
 
     def finish(self, stopped: str | None, truth: np.ndarray | None) -> dict[str, Any]:
+        self._detection.close()
         notes = [*filter(None, [stopped]), *self._source.notes]
         correction = self._correct(notes)
-        files, gates, database = self._files, self.samples.gates, self._detector.database
+        files, gates, database = self._files, self._samples.gates, self._detector.database
         frames, streaming = gates.total(), self._elapsed - self._first_result
         summary: dict[str, Any] = {
             "source": self._source.name,
@@ -150,7 +150,7 @@ class _Run:
             "evicted": database.evicted,
             "threshold": self._detector.settings.loops.threshold,
             "gates": dict(gates.most_common()),
-            "skipped": dict(self._source.skipped + self.skipped),
+            "skipped": dict(self._source.skipped),
             "notes": notes,
             "graph": files.graph
             and {
@@ -162,13 +162,13 @@ class _Run:
             "timings": {
                 "first_result_seconds": self._first_result,
                 "frames_per_second": (frames - 1) / streaming if streaming else 0.0,
-                "detector_milliseconds": 1000 * self._detecting / max(frames, 1),
+                "detector_milliseconds": 1000 * self._detection.seconds / max(frames, 1),
                 "total_seconds": time.perf_counter() - self._started,
             },
         }
         write_json(self._folder / "summary.json", summary)
         score = self._detector.encoder.score
-        write_run_page(self._folder / "report.html", summary, self.samples, score, correction, truth)
+        write_run_page(self._folder / "report.html", summary, self._samples, score, correction, truth)
         return summary
 
     def _correct(self, notes: list[str]) -> Correction | None:

@@ -34,7 +34,7 @@ def train(
     assignments: Assignments = None,
 ) -> None:
     """Fit a model to your images, for the encoder settings given. Then use --config DIR/config.yaml."""
-    from vpr.cli.progress import track
+    from vpr.cli.terminal import track
     from vpr.encoding import training
     from vpr.encoding.encoder import open_features
     from vpr.report.output import check_output, prepare_output, write_config, write_json
@@ -76,7 +76,7 @@ def train(
 def _finetuned(source: "Source", features: "FeatureSource", seed: int, model: "Model") -> "Model":
     if features.settings.aggregation != "netvlad" or not features.settings.netvlad.epochs:
         return model
-    from vpr.cli.progress import track
+    from vpr.cli.terminal import track
     from vpr.encoding.finetuning import Sighting, finetune
     from vpr.geometry import earth_centred
     from vpr.sources.folder import FileSource

@@ -3,7 +3,9 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from importlib.resources import files
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,13 @@ def setting_fields(section: type[Section] = Settings, prefix: str = "") -> dict[
         else:
             fields[prefix + name] = field
     return fields
+
+
+def listed_settings(settings: Settings) -> Iterator[tuple[str, Any, str]]:
+    """Every setting's dotted key, its value as JSON holds it, and its meaning."""
+    values = settings.model_dump(mode="json")
+    for key, field in setting_fields().items():
+        yield key, reduce(getitem, key.split("."), values), field.description or ""
 
 
 def load_settings(

@@ -8,7 +8,7 @@ import numpy as np
 
 from vpr.demo.town import build_town
 from vpr.frame import Camera, Frame
-from vpr.geometry import GpsFix, as_pose, earth_centred
+from vpr.geometry import GpsFix, as_pose, camera_matrix, earth_centred
 
 SPEED = 3.0  # Metres a second.
 START = 1_700_000_000.0  # The first stamp.
@@ -47,7 +47,7 @@ class Drive:
         self._fixes = _fixes(self.truth[:, :3, 3], seconds, np.random.default_rng([seed, 2]))
 
         focal = 0.6 * size[0]  # 80 degrees across.
-        matrix = np.array([[focal, 0, (size[0] - 1) / 2], [0, focal, (size[1] - 1) / 2], [0, 0, 1]])
+        matrix = camera_matrix(focal, focal, (size[0] - 1) / 2, (size[1] - 1) / 2)
         self.camera = Camera(
             matrix,
             body_from_camera=_BODY_FROM_CAMERA,

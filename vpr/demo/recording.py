@@ -11,13 +11,12 @@ import cv2
 import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from vpr.frame import Camera, Frame
 from vpr.geometry import GpsFix, pose_vector
+from vpr.sources.bags.bag import standard_types
 
 Storage = Literal["ros1", "sqlite3", "mcap"]
-_TF = "tf2_msgs/msg/TFMessage"
 _BODY, _LEFT, _RIGHT = "base_link", "camera_optical", "right_optical"
 
 
@@ -56,9 +55,7 @@ def _latched(storage: Storage) -> dict[str, Any]:
 
 class _Messages:
     def __init__(self, ros1: bool, compressed: bool) -> None:
-        self.store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
-        if _TF not in self.store.types:
-            self.store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", _TF))
+        self.store = standard_types(ros1)
         self._compressed = compressed
         self._stamp: Any = None
 
@@ -69,7 +66,7 @@ class _Messages:
         if camera and first:
             links = [(_BODY, _LEFT, camera.body_from_camera), (_LEFT, _RIGHT, camera.left_from_right)]
             if transforms := [self._transform(a, b, pose) for a, b, pose in links if pose is not None]:
-                yield "/tf_static", self.store.types[_TF](transforms)
+                yield "/tf_static", self._make("tf2_msgs/TFMessage", transforms)
         if frame.pose is not None:
             yield "/odom", self._odometry(frame.pose)
         if frame.gps:
@@ -119,13 +116,8 @@ class _Messages:
 
     def _info(self, camera: Camera, image: np.ndarray, frame_id: str, baseline: float = 0.0) -> Any:
         fisheye, matrix = camera.model == "fisheye", np.asarray(camera.matrix, np.float64)
-        model = (
-            "equidistant"
-            if fisheye
-            else "plumb_bob"
-            if len(camera.distortion) <= 5
-            else "rational_polynomial"
-        )
+        pinhole = "plumb_bob" if len(camera.distortion) <= 5 else "rational_polynomial"
+        model = "equidistant" if fisheye else pinhole
         distortion = np.pad(camera.distortion, (0, max(0, 5 - fisheye - len(camera.distortion))))
         projection = np.column_stack([matrix, (-matrix[0, 0] * baseline, 0, 0)])
         region = self._make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)

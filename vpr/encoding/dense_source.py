@@ -65,7 +65,6 @@ def can_fuse(settings: EncoderSettings) -> bool:
         and settings.landmark_dimensions == 32
         and settings.words <= INDEX_MASK + 1
         and (not reduced or (settings.local_row and settings.local_dimensions % 32 == 0))
-        and (not reduced or settings.landmark_dimensions <= settings.local_dimensions)
     )
 
 

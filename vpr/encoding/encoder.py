@@ -30,6 +30,7 @@ from vpr.errors import VprError
 from vpr.features.image import is_blank, to_grey
 from vpr.features.landmarks import Landmarks
 from vpr.features.local import FeatureSource, LocalFeatures
+from vpr.parallel import batches
 
 
 class Encoder:
@@ -90,8 +91,8 @@ class Encoder:
         if self._fused:
             summed = ((image, *self._fused(image, roll)) for image in working)
             return [self._finish(image, [sums], landmarks) for image, sums, landmarks in summed]
-        step, described = self.source.batch, []
-        for batch in (working[start : start + step] for start in range(0, len(working), step)):
+        described: list[Description] = []
+        for batch in batches(working, self.source.batch):
             described += list(map(self._aggregate, batch, self.source.extract(batch, roll)))
         return described
 

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from vpr.encoding.model import Model
 from vpr.errors import VprError, import_extra
 from vpr.features.image import is_blank, to_grey
 from vpr.features.local import FeatureSource
+from vpr.parallel import batches
 
 MAX_IMAGES = 20_000
 _PARAMETERS = ("centres", "weights", "biases")
@@ -64,7 +64,7 @@ def _spool(
     working = (each._replace(image=source.working_image(each.image)) for each in sightings)
     usable = (each for each in working if not is_blank(to_grey(each.image)))
     block = np.zeros((_FEATURES, min(settings.local_dimensions, source.dimension)), np.float16)
-    while batch := list(islice(usable, source.batch)):
+    for batch in batches(usable, source.batch):
         for each, found in zip(batch, source.extract([each.image for each in batch]), strict=True):
             descriptors = embed(found.drawn(_FEATURES, random), settings.roots[0], projection, settings)
             block[: len(descriptors)], block[len(descriptors) :] = descriptors, 0

@@ -1,15 +1,16 @@
 """Fitting a model to a stream of images, in bounded memory."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
-from typing import TypeVar
+from itertools import chain
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from vpr.config.encoder import EncoderSettings
 from vpr.encoding.adaptation import Adaptation
 from vpr.encoding.aggregations.base import Arrays
 from vpr.encoding.dense_source import DenseSift, can_fuse
+from vpr.encoding.description import Description
 from vpr.encoding.embedding import embed, fit_embedding, rooted
 from vpr.encoding.encoder import Encoder, open_features
 from vpr.encoding.model import Model
@@ -21,13 +22,14 @@ from vpr.encoding.whitening import fit_whitening, reduce
 from vpr.errors import VprError
 from vpr.features.image import is_blank, to_grey
 from vpr.features.local import FeatureSource, LocalFeatures
+from vpr.parallel import ahead, batches
+from vpr.sampling import reservoir
 
 MAX_VOCABULARY_IMAGES = 600
 MAX_WHITENING_VECTORS = 10_000
 _WHITENING_BYTES = 1 << 30
 _DESCRIPTORS = 200_000
 Images = Callable[[], Iterable[np.ndarray]]  # Starts a pass over the images.
-T = TypeVar("T")
 
 
 def train(
@@ -46,7 +48,7 @@ def train(
     model = Model({}, {"seed": seed, "settings": training_record(settings, source)})
     if not source.is_global:
         usable = (image for image in map(source.working_image, images()) if not is_blank(to_grey(image)))
-        sample = _reservoir(usable, MAX_VOCABULARY_IMAGES, random)
+        sample = reservoir(usable, MAX_VOCABULARY_IMAGES, random)
         model = refine(Model(_fit_source(source, sample, random, seed), {"images": len(sample)} | model.info))
     return fit_reduction(model, images, source, random)
 
@@ -54,7 +56,7 @@ def train(
 def adapt(images: Images, settings: EncoderSettings, seed: int, source: FeatureSource) -> Model:
     """The model of `settings`, with its centres adapted to these images and any whitening fitted anew."""
     adaptation = Adaptation(Encoder(settings.unreduced(), source=source))
-    adapted = adaptation.adapted(map(adaptation.summer.describe, images())).model
+    adapted = adaptation.adapted(_described(adaptation.summer, images)).model
     arrays = {name: a for name, a in adapted.arrays.items() if not name.startswith(("whitening", "codebook"))}
     info = adapted.info | {"adapted": True, "settings": training_record(settings, source)}
     return fit_reduction(Model(arrays, info), images, source, np.random.default_rng(seed))
@@ -114,7 +116,7 @@ def with_reduction(
     if (first := next(rows, None)) is None:
         raise VprError("every image is blank; give images with something to see")
     size = min(MAX_WHITENING_VECTORS, max(_WHITENING_BYTES // first.nbytes, 2 * settings.whiten, 256))
-    vectors, arrays = np.array(_reservoir(chain([first], rows), size, random)), dict(model.arrays)
+    vectors, arrays = np.array(reservoir(chain([first], rows), size, random)), dict(model.arrays)
     if settings.whiten:
         arrays |= fit_whitening(vectors, settings.whiten)
         vectors += arrays["whitening_mean"]
@@ -124,19 +126,11 @@ def with_reduction(
     return Model(arrays, model.info)
 
 
+def _described(encoder: Encoder, images: Images) -> Iterator[Description]:
+    with threadpool_limits(1, user_api="blas"):
+        yield from chain.from_iterable(ahead(encoder.describe_batch, batches(images(), encoder.source.batch)))
+
+
 def _vectors(encoder: Encoder, images: Images) -> Iterator[np.ndarray]:
-    remaining = iter(images())
-    while batch := list(islice(remaining, encoder.source.batch)):
-        for described in encoder.describe_batch(batch):
-            yield from (row.copy() for row in described.vectors if row.any() and not described.blank)
-
-
-def _reservoir(items: Iterable[T], size: int, random: np.random.Generator) -> list[T]:
-    """A uniform sample from a stream of unknown length."""
-    sample: list[T] = []
-    for seen, item in enumerate(items):
-        if seen < size:
-            sample.append(item)
-        elif (slot := random.integers(seen + 1)) < size:
-            sample[slot] = item
-    return sample
+    for described in _described(encoder, images):
+        yield from (row.copy() for row in described.vectors if row.any() and not described.blank)

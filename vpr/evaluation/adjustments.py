@@ -9,6 +9,7 @@ import numpy as np
 from vpr.encoding.description import Description
 from vpr.evaluation.store import Descriptors, spool
 from vpr.evaluation.workers import Photo
+from vpr.sampling import evenly
 
 if TYPE_CHECKING:
     from vpr.encoding.encoder import Encoder
@@ -50,7 +51,7 @@ def vector_bytes(encoder: "Encoder | None", database: Descriptors) -> int:
     """What a place's vectors take as the method keeps them: floats, codes or entries of an inverted file."""
     if encoder is None:
         return 4 * database.rows * database.dimension
-    images = np.linspace(0, len(database) - 1, min(len(database), _SIZE_SAMPLE)).astype(int)
+    images = evenly(len(database), _SIZE_SAMPLE)
     return round(np.mean([encoder.stored_bytes(database.read(image[None])[0]) for image in images]))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -20,14 +21,19 @@ def names_path(path: Path) -> Path:
     return path.with_suffix(".names.txt")
 
 
+def write_header(file: IO[bytes], shape: tuple[int, ...]) -> None:
+    """Of a float32 array. It is as long whatever the shape, so it can be written again."""
+    file.seek(0)
+    np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+
+
 def write_descriptors(path: Path, outcomes: Iterable[Description | VprError]) -> Descriptors:
     """The header comes last, so that numpy refuses the file of an interrupted command."""
     with path.open("w+b") as file:
         file.seek(_HEADER_BYTES)
         written = spool(outcomes, file)
         shape = (len(written), written.dimension) if written.rows == 1 else written.mapping().shape
-        file.seek(0)
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+        write_header(file, shape)
     return replace(written, mapping=partial(_map, path))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +15,6 @@ from vpr.evaluation.workers import Describer, Photo
 from vpr.sources.folder import FileSource
 from vpr.sources.opening import open_source
 from vpr.sources.source import Source
-
-if TYPE_CHECKING:
-    pass
 
 Parts = dict[str, Sequence[Photo] | Source]
 
@@ -40,7 +36,7 @@ def find_parts(request: Request, settings: Settings, preferred_side: int | None)
 
 
 def export(path: Path, part: Sequence[Photo] | Source, describer: Describer, progress: Progress) -> list[str]:
-    """Write the vectors and their names: file names, or else frame numbers. Return a summary."""
+    """Write the vectors and their file names or frame numbers. Return their size, then any remarks."""
     names: list[str] = []
     remarks: list[str] = []
 
@@ -54,13 +50,13 @@ def export(path: Path, part: Sequence[Photo] | Source, describer: Describer, pro
         )
 
     if isinstance(part, Source):
-        written = write_descriptors(path, progress(describer.images(images(part)), path.stem, part.total))
+        written = write_descriptors(path, progress(describer.describe(images(part)), path.stem, part.total))
     else:
         names = relative_names([photo.path for photo in part])
-        written = write_descriptors(path, progress(describer.photos(part), path.stem, len(part)))
+        written = write_descriptors(path, progress(describer.describe(part), path.stem, len(part)))
     write_names(path, names)
     if reasons := list(written.unreadable.values()):
         remarks.append(f"Unreadable, written as zeros: {len(reasons):,} (the first: {reasons[0]})")
     if written.blank:
         remarks.append(f"Blank, written as zeros: {len(written.blank):,}")
-    return [f"{path}: {len(written):,} images, {written.dimension:,} dimensions", *remarks]
+    return [f"{len(written):,} images, {written.dimension:,} dimensions", *remarks]

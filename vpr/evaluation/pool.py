@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from vpr.config.evaluation import EvaluationSettings
 from vpr.errors import VprError, import_extra
 from vpr.evaluation.cache import Cache
+from vpr.parallel import cores
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -25,12 +26,11 @@ class Pool:
     arithmetic to `compute`, so Dask's workers need no access to the files."""
 
     def __init__(self, settings: EvaluationSettings) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.threads = settings.threads or cores
+        self.threads = settings.threads or cores()
         self._client: Any = _connect(settings.scheduler) if settings.scheduler else None
         if self._client:
             # Two jobs for each remote thread: one travels while the other is computed.
-            self.threads = settings.threads or max(cores, 2 * sum(self._client.nthreads().values()))
+            self.threads = settings.threads or max(cores(), 2 * sum(self._client.nthreads().values()))
         self._exit = ExitStack()
         self.cache = Cache(settings.cache_gigabytes * 1e9)
         self._exit.callback(self.cache.close)

@@ -20,6 +20,7 @@ from vpr.evaluation.search import Ranking, Similarity, mean_vector, rerank_all, 
 from vpr.evaluation.split import Split
 from vpr.evaluation.store import Descriptors, LandmarkFile, spool
 from vpr.evaluation.workers import Describer, Photo
+from vpr.sampling import evenly
 
 if TYPE_CHECKING:
     from vpr.encoding.encoder import Encoder
@@ -127,7 +128,7 @@ def _describe(
 
     def describe(encoder: "Encoder", photos: Sequence[Photo], label: str) -> Descriptors:
         describer, landmarks = Describer(encoder, pool), LandmarkFile(new_file(), thinned=label == "database")
-        described = spool(progress(describer.photos(photos), label, len(photos)), new_file(), landmarks)
+        described = spool(progress(describer.describe(photos), label, len(photos)), new_file(), landmarks)
         cached.append(describer.cached)
         return described
 
@@ -161,8 +162,7 @@ def _results_needed(split: Split, settings: EvaluationSettings) -> int:
 
 
 def _sample(descriptors: Descriptors) -> np.ndarray:
-    count = len(descriptors)
-    return descriptors.read(np.linspace(0, count - 1, min(count, MATRIX_SIDE)).round().astype(int), rows=1)
+    return descriptors.read(evenly(len(descriptors), MATRIX_SIDE), rows=1)
 
 
 @contextmanager

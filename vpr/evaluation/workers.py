@@ -3,12 +3,11 @@
 import hashlib
 import math
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
@@ -19,12 +18,12 @@ from vpr.encoding.description import Description
 from vpr.errors import VprError
 from vpr.evaluation.pool import Pool
 from vpr.features.landmarks import Landmarks
+from vpr.parallel import batches
 from vpr.sources.images import decode_image, read_image_bytes
 
 if TYPE_CHECKING:
     from vpr.encoding.encoder import Encoder
 
-Item = TypeVar("Item")
 BATCH = 8
 _HEADER = struct.Struct("<III")  # Rows, dimension, blank.
 
@@ -85,14 +84,9 @@ class Describer:
         self._salt = f"{encoder.fingerprint} {encoder.preferred_side} {code_digest()} {cv2.__version__}"
         self.cached = 0
 
-    def photos(self, photos: Iterable[Photo]) -> Iterator[Description | VprError]:
-        for outcomes, cached in self._pool.map(self._batch, _batches(photos)):
-            self.cached += cached
-            yield from outcomes
-
-    def images(self, images: Iterable[np.ndarray]) -> Iterator[Description]:
-        """For frames that have no file of their own."""
-        for outcomes, cached in self._pool.map(self._batch, _batches(images)):
+    def describe(self, images: Iterable[Photo | np.ndarray]) -> Iterator[Description | VprError]:
+        """One outcome for each file or array, in order: its description, or why it cannot be read."""
+        for outcomes, cached in self._pool.map(self._batch, batches(images, BATCH)):
             self.cached += cached
             yield from outcomes
 
@@ -121,10 +115,9 @@ class Describer:
 
 def describe_files(
     encoder: "Encoder", paths: Iterable[Path], settings: Settings
-) -> Iterator[Description | VprError]:
-    """One outcome for each file, in order: its description, or why it cannot be read."""
+) -> Generator[Description | VprError, None, None]:
     with Pool(settings.evaluation) as pool:
-        yield from Describer(encoder, pool).photos(Photo(Path(path)) for path in paths)
+        yield from Describer(encoder, pool).describe(Photo(Path(path)) for path in paths)
 
 
 def _describe(portable: Portable, jobs: Sequence[Any]) -> list[Description | VprError]:
@@ -140,12 +133,6 @@ def _describe(portable: Portable, jobs: Sequence[Any]) -> list[Description | Vpr
     readable = [image for image in images if isinstance(image, np.ndarray)]
     descriptions = iter(encoder.describe_batch(readable) if readable else ())
     return [image if isinstance(image, VprError) else next(descriptions) for image in images]
-
-
-def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, BATCH)):
-        yield batch
 
 
 def _pack(description: Description) -> bytes:

@@ -10,6 +10,7 @@ import numpy as np
 from vpr.config.encoder import EncoderSettings
 from vpr.features.image import resize, to_grey, working_size
 from vpr.features.landmarks import Landmarks
+from vpr.parallel import batches
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -65,6 +66,6 @@ class FeatureSource(ABC):
         self, images: Sequence[np.ndarray], count: int, random: np.random.Generator
     ) -> Iterator[LocalFeatures]:
         """Descriptors and positions to train on: at most `count` from all these working images."""
-        for start in range(0, len(images), self.batch):
-            for found in self.extract(images[start : start + self.batch]):
+        for batch in batches(images, self.batch):
+            for found in self.extract(batch):
                 yield found.drawn(count // len(images), random)

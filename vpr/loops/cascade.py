@@ -1,6 +1,7 @@
 """A second opinion from the `learned` preset's network, asked for only when dense features leave doubt."""
 
 from functools import lru_cache
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -11,10 +12,9 @@ from vpr.database.places import PlaceDatabase
 from vpr.encoding.encoder import Encoder
 from vpr.features.image import resize, working_size
 from vpr.features.landmarks import Landmarks
-from vpr.loops.memory import RECORDING_SPACING, offsets
 from vpr.loops.rerank import Matcher
 from vpr.loops.rivals import MOST_FROM_ONE_FRAME, Judgement
-from vpr.loops.search import NEIGHBOURHOOD, Match
+from vpr.loops.search import Match
 from vpr.loops.sequence import score
 
 PICTURE = "picture"  # The attachment's name.
@@ -69,7 +69,10 @@ class Cascade:
         # Where everything looks alike to dense features, it does to the network too.
         bar = float(judgement.bars[best])
         if agreement > bar:  # As with dense features, it must beat the look-alikes too.
-            rivals = _strongest_rival(matches, best), trailing if judgement.trailing[best] else None
+            strongest = max(
+                compress(matches, judgement.distinct[best]), key=lambda m: m.agreement, default=None
+            )
+            rivals = strongest, trailing if judgement.trailing[best] else None
             for other in filter(None, map(self._picture, filter(None, rivals))):
                 bar = max(bar, matcher.align(self.landmarks(other, 0.0)).agreement)
         evidence[best] = min(evidence[best] + np.log(max(agreement, 0.01) / bar), MOST_FROM_ONE_FRAME)
@@ -84,12 +87,3 @@ class Cascade:
         landmarks = self._encoder.describe(image, roll).landmarks
         assert landmarks
         return landmarks
-
-
-def _strongest_rival(matches: list[Match], best: int) -> Match | None:
-    addresses = np.array([match.remembered.addresses for match in matches])
-    apart = np.abs(offsets(addresses[[best]], addresses)).min(axis=2)[0]
-    distinct = (
-        m for m, gap in zip(matches, apart, strict=True) if NEIGHBOURHOOD < gap < RECORDING_SPACING / 2
-    )
-    return max(distinct, key=lambda match: match.agreement, default=None)

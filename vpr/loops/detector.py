@@ -47,7 +47,7 @@ class Prepared:
 
 
 class LoopDetector:
-    """Call it from one thread at a time; only `prepare` may run on others meanwhile."""
+    """Call it from one thread at a time; only `prepare` and `locate` may run on several at once."""
 
     def __init__(
         self,
@@ -114,7 +114,7 @@ class LoopDetector:
         return (
             prepared
             if self.database.read_only
-            else replace(prepared, attachments=self._attachments(frame, prepared))
+            else replace(prepared, attachments=self.attachments(frame, prepared.small))
         )
 
     def process_frame(self, frame: Frame, prepared: Prepared | None = None) -> Result:
@@ -143,6 +143,15 @@ class LoopDetector:
         loop = candidates[0] if candidates else None
         kept = None if self.database.read_only else self._keep(frame, prepared, place, notes, loop)
         return answer(verdict.gate, str(verdict), loop, candidates, decision.best, kept, description.vector)
+
+    def attachments(self, frame: Frame, small: np.ndarray | None = None) -> dict[str, bytes]:
+        """The pictures that a place keeps. `small` is the image at thumbnail size, if that is at hand."""
+        attachments = {THUMBNAIL: make_thumbnail(frame.image if small is None else small)}
+        if self.cascade:
+            attachments[PICTURE] = make_picture(frame.image)
+        if frame.camera and (packed := self._metric.pack(frame)):
+            attachments[_METRIC] = packed
+        return attachments
 
     def locate(
         self, image: np.ndarray, top: int = 5, gps: GpsFix | ArrayLike | None = None
@@ -210,19 +219,13 @@ class LoopDetector:
         packed = frame.camera and self.database.attachment(place.key, _METRIC)
         return self._metric.estimate(frame, packed) if packed else None
 
-    def _attachments(self, frame: Frame, prepared: Prepared) -> dict[str, bytes]:
-        attachments = {THUMBNAIL: make_thumbnail(prepared.small)}
-        if self.cascade:
-            attachments[PICTURE] = make_picture(frame.image)
-        if frame.camera and (packed := self._metric.pack(frame)):
-            attachments[_METRIC] = packed
-        return attachments
-
     def _keep(
         self, frame: Frame, prepared: Prepared, place: Place, notes: Notes, loop: Candidate | None
     ) -> Place:
         description = replace(prepared.description, landmarks=prepared.keyframe.landmarks)
-        attachments = (prepared.attachments or self._attachments(frame, prepared)) | {NOTES: notes.to_bytes()}
+        attachments = (prepared.attachments or self.attachments(frame, prepared.small)) | {
+            NOTES: notes.to_bytes()
+        }
         place = self.database.add(place, description, attachments, loop.place.key if loop else None)
         self._tracker.recency.add(self._memory.remember(place, notes, description.landmarks))
         self._keyframes += 1

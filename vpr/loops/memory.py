@@ -1,6 +1,7 @@
 """Places as the detector needs them: with their landmarks, and its own notes on each."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -25,6 +26,10 @@ class Notes:
 
     def to_bytes(self) -> bytes:
         return json.dumps(vars(self)).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes | None) -> "Notes":
+        return cls(**json.loads(data)) if data else cls()
 
     def revisiting(self, earlier: "Remembered", recording: str) -> "Notes":
         """These notes, for a place of `recording` that closed a loop with an earlier one."""
@@ -61,11 +66,16 @@ class Memory:
         return Remembered(place, notes, landmarks, (own, first))
 
     def _read(self, place: Place) -> Remembered:
-        stored = self._database.attachment(place.key, NOTES)
-        notes = Notes(**json.loads(stored)) if stored else Notes()
+        notes = Notes.from_bytes(self._database.attachment(place.key, NOTES))
         return self.remember(place, notes, self._database.landmarks(place.key))
 
 
 def offsets(ends: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The progress from each of `starts` to each of `ends` (rows of addresses), by all four routes."""
     return (ends[:, None, :, None] - starts[None, :, None, :]).reshape(len(ends), len(starts), 4)
+
+
+def rename_in_notes(attachments: dict[str, bytes], names: Mapping[str, str]) -> None:
+    """For merging maps: notes name the recording in which a place's ground was first seen."""
+    if (notes := Notes.from_bytes(attachments.get(NOTES))).first_recording:
+        attachments[NOTES] = replace(notes, first_recording=names.get(notes.first_recording)).to_bytes()

@@ -25,6 +25,7 @@ class Judgement:
     bars: np.ndarray
     rivals: np.ndarray
     trailing: np.ndarray  # The rival that is the view of where the robot just was.
+    distinct: np.ndarray  # For each pair of matches, whether they show different ground.
 
 
 class Rivals:
@@ -45,7 +46,8 @@ class Rivals:
         strengths = np.where(plausible, agreements, np.minimum(agreements, _RULED_OUT * self._chance))
         # Places of unconnected recordings may well show the same ground, so they are not rivals.
         apart = np.abs(offsets(addresses, addresses)).min(axis=2)
-        rivals = np.where((apart > NEIGHBOURHOOD) & (apart < RECORDING_SPACING / 2), strengths, 0).max(axis=1)
+        distinct = (apart > NEIGHBOURHOOD) & (apart < RECORDING_SPACING / 2)
+        rivals = np.where(distinct, strengths, 0).max(axis=1)
         behind = np.zeros(len(matches))
         if trailing is not None:  # It is no rival to an earlier visit of its own ground.
             own, first = trailing.remembered.addresses
@@ -62,7 +64,8 @@ class Rivals:
         self._peaks = dict(zip(keys, peaks, strict=True))
         bars = np.where(agreements < _PASSED * peaks, np.maximum(bars, _PASSED * peaks), bars)
         ratios = np.log(np.maximum(agreements, 0.01) / bars)
-        return Judgement(MOST_FROM_ONE_FRAME * np.tanh(ratios / MOST_FROM_ONE_FRAME), bars, rivals, behind)
+        evidence = MOST_FROM_ONE_FRAME * np.tanh(ratios / MOST_FROM_ONE_FRAME)
+        return Judgement(evidence, bars, rivals, behind, distinct)
 
     def learn(self, rival: float, step: float) -> None:
         self._seen = min(self._seen + step, _SETTLING)

@@ -1,4 +1,4 @@
-"""The GPS track and its loops as GeoJSON, written as the frames come."""
+"""GPS tracks, loops and places as GeoJSON, written as they come."""
 
 import json
 from pathlib import Path
@@ -22,6 +22,9 @@ class GeoJsonWriter:
         if len(self._track) == _PIECE:
             self._feature(self._track, {"kind": "track"})
             self._track = [point]
+
+    def add_point(self, fix: GpsFix, properties: dict[str, object]) -> None:
+        self._feature([_point(fix)], properties)
 
     def add_loop(self, query: GpsFix, match: GpsFix, properties: dict[str, object]) -> None:
         self._feature([_point(query), _point(match)], {"kind": "loop", **properties})

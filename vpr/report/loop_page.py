@@ -10,7 +10,7 @@ from vpr.evaluation.loop_scores import Curve
 from vpr.evaluation.loop_truth import IGNORED, RIGHT, WRONG, Judgement
 from vpr.report.chart import Chart, Series
 from vpr.report.page import render
-from vpr.report.samples import spread
+from vpr.sampling import spread
 
 _MOST_POINTS = 2000
 

@@ -1,15 +1,16 @@
 """A map's places in formats that other tools read."""
 
-import json
-import math
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
+from vpr.evaluation.descriptor_files import write_header
 from vpr.geometry import pose_vector
+from vpr.report.geojson import GeoJsonWriter
 from vpr.report.output import CsvWriter
 
 FILES = ("places.csv", "places.geojson", "descriptors.npy")
@@ -24,48 +25,21 @@ def position_cells(place: Place) -> list[float | None]:
 
 def export_map(database: PlaceDatabase, folder: Path) -> Iterator[Place]:
     """Yield each place as it is written. Row i of the descriptors is row i of the table."""
-    columns = ("recording", "id", "name", "stamp", *POSITION_COLUMNS)
+    fields, rows = ("recording", "id", "name", "stamp"), 0
     with (
-        CsvWriter(folder / "places.csv", columns) as table,
-        (folder / "places.geojson").open("w", encoding="utf-8") as points,
+        CsvWriter(folder / "places.csv", (*fields, *POSITION_COLUMNS)) as table,
+        closing(GeoJsonWriter(folder / "places.geojson")) as points,
         (folder / "descriptors.npy").open("wb") as descriptors,
     ):
-
-        def write_header(rows: int) -> None:
-            shape = rows, database.encoder.dimension
-            descriptors.seek(0)
-            np.lib.format.write_array_header_1_0(
-                descriptors, {"descr": "<f4", "fortran_order": False, "shape": shape}
-            )
-
-        write_header(0)  # The format leaves room for the count to grow.
-        points.write('{"type": "FeatureCollection", "features": [')
-        rows, separator = 0, "\n"
+        write_header(descriptors, (0, database.encoder.dimension))
         try:
             for place in database:
+                about = {name: getattr(place, name) for name in fields}
                 descriptors.write(database.vectors(place.key)[0].astype("<f4").tobytes())
-                table.write([place.recording, place.id, place.name, place.stamp, *position_cells(place)])
+                table.write([*about.values(), *position_cells(place)])
                 rows += 1
-                if feature := _feature(place):
-                    points.write(separator + json.dumps(feature))
-                    separator = ",\n"
+                if place.gps:
+                    points.add_point(place.gps, about)
                 yield place
         finally:
-            points.write("\n]}\n")
-            write_header(rows)
-
-
-def _feature(place: Place) -> dict | None:
-    if place.gps is None:
-        return None
-    point = [math.remainder(place.gps.longitude, 360), place.gps.latitude]
-    return {
-        "type": "Feature",
-        "geometry": {"type": "Point", "coordinates": point},
-        "properties": {
-            "recording": place.recording,
-            "id": place.id,
-            "name": place.name,
-            "stamp": place.stamp,
-        },
-    }
+            write_header(descriptors, (rows, database.encoder.dimension))

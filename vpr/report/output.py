@@ -6,10 +6,11 @@ import json
 import math
 import os
 import time
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,18 @@ def prepare_output(
     _write_ledger(folder, ours.union(files))
     atexit.register(_release_unwritten, folder.absolute())
     return folder
+
+
+@contextmanager
+def staged_output(out: Path | None, command: str, files: Collection[str]) -> Iterator[tuple[Path, Path]]:
+    """Yield the folder and a draft folder, whose `files` replace earlier results only if all goes well."""
+    folder = prepare_output(out, command, ())
+    with TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
+        yield folder, Path(draft)
+        prepare_output(folder, command, files)
+        for name in files:
+            with suppress(FileNotFoundError):
+                Path(draft, name).rename(folder / name)
 
 
 def _read_ledger(folder: Path) -> set[str]:
@@ -98,10 +111,18 @@ class CsvWriter:
         self.close()
 
 
+def path_cell(path: Path | str) -> str:
+    """A path that opens as it stands: `./` does for an @ name what the quote does for other text."""
+    return f"./{path}" if _is_formula(str(path)) else str(path)
+
+
+def _is_formula(text: str) -> bool:
+    return text.lstrip().startswith(("=", "+", "-", "@"))
+
+
 def _cell(value: object) -> object:
     if isinstance(value, str | Path):
-        text = str(value)
-        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+        return f"'{value}" if _is_formula(str(value)) else str(value)
     if isinstance(value, float | np.floating):
         return str(value) if math.isfinite(value) else ""
     return value

@@ -33,3 +33,8 @@ def image_uri(image: np.ndarray | bytes, side: int | None = None, lossless: bool
         options = [] if lossless else [cv2.IMWRITE_JPEG_QUALITY, 80]
         image = cv2.imencode(".png" if lossless else ".jpg", image, options)[1].tobytes()
     return f"data:image/{'png' if lossless else 'jpeg'};base64,{base64.b64encode(image).decode()}"
+
+
+def heat_map(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    levels = np.clip((values - low) / max(high - low, 1e-6), 0, 1)
+    return cv2.applyColorMap((255 * levels).astype(np.uint8), cv2.COLORMAP_VIRIDIS)

@@ -13,18 +13,25 @@ from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
 from vpr.database.position import Position, estimate_position
 from vpr.database.thumbnail import THUMBNAIL
-from vpr.geometry import GpsFix, earth_centred, ground_distance
+from vpr.geometry import GpsFix, east_north_up, ground_distance
 from vpr.loops.result import Candidate
 from vpr.report.chart import Chart, Series
 from vpr.report.map_export import POSITION_COLUMNS, position_cells
-from vpr.report.output import COMMON_FILES, CsvWriter, write_json
+from vpr.report.output import COMMON_FILES, CsvWriter, path_cell, write_json
 from vpr.report.page import image_uri, render
 
 FILES = (*COMMON_FILES, "positions.csv", "predictions.csv")
 _MAX_PICTURED = 100
 _MAX_STRIP = 5
 _MAX_PLOTTED = 5000
-_EDGES = ("left", "top", "right", "bottom")
+_PREDICTIONS = (
+    *("query", "rank", "match", "score", "similarity", "recording", "match_id", *POSITION_COLUMNS),
+    *("left", "top", "right", "bottom"),
+)
+_POSITIONS = (
+    *("query", "latitude", "longitude", "x", "y", "z"),
+    *("recording", "score", "support", "error", "note"),
+)
 
 Region = Sequence[float]  # The edges, as fractions of the image.
 
@@ -84,44 +91,20 @@ class QueryReport:
 
     def __init__(self, folder: Path, database: PlaceDatabase) -> None:
         self._folder, self._database, self._files = folder, database, ExitStack()
-        columns = (
-            "query",
-            "rank",
-            "match",
-            "score",
-            "similarity",
-            "recording",
-            "match_id",
-            *POSITION_COLUMNS,
-            *_EDGES,
-        )
-        self._predictions = self._files.enter_context(CsvWriter(folder / "predictions.csv", columns))
-        fields = (
-            "query",
-            "latitude",
-            "longitude",
-            "x",
-            "y",
-            "z",
-            "recording",
-            "score",
-            "support",
-            "error",
-            "note",
-        )
-        self._positions = self._files.enter_context(CsvWriter(folder / "positions.csv", fields))
+        self._predictions = self._files.enter_context(CsvWriter(folder / "predictions.csv", _PREDICTIONS))
+        self._positions = self._files.enter_context(CsvWriter(folder / "positions.csv", _POSITIONS))
         self._pictured: list[dict[str, Any]] = []
         self._estimates: list[GpsFix] = []
         self._errors: list[float] = []
-        self._count = self._answered = self.unreadable = 0
+        self._count = self._answered = self._unreadable = 0
 
     def __enter__(self) -> "QueryReport":
         return self
 
     def add(self, answer: Answer) -> None:
         self._count += 1
-        self.unreadable += bool(answer.problem)
-        query = _as_path(str(answer.path))
+        self._unreadable += bool(answer.problem)
+        query = path_cell(answer.path)
         if not answer.candidates:
             self._positions.write([query, *[None] * 9, answer.verdict])
         else:
@@ -139,7 +122,7 @@ class QueryReport:
     def _add_match(self, query: str, answer: Answer) -> None:
         self._answered += 1
         for rank, (c, region) in enumerate(zip(answer.candidates, answer.regions, strict=True), 1):
-            match = _as_path(c.place.name) or c.place.id
+            match = path_cell(c.place.name) or c.place.id
             cells = query, rank, match, c.score, c.similarity, c.place.recording, c.place.id
             self._predictions.write([*cells, *position_cells(c.place), *(region or ("",) * 4)])
         best, gps, point = answer.candidates[0], answer.position.gps, answer.position.point
@@ -170,7 +153,7 @@ class QueryReport:
         median = float(np.median(self._errors)) if self._errors else None
         counts = {"places": len(self._database), "queries": self._count, "answered": self._answered}
         write_json(
-            self._folder / "summary.json", counts | {"unreadable": self.unreadable, "median_error": median}
+            self._folder / "summary.json", counts | {"unreadable": self._unreadable, "median_error": median}
         )
         figures: list[tuple[str, object]] = [(name.capitalize(), count) for name, count in counts.items()]
         render(
@@ -185,17 +168,6 @@ class QueryReport:
         )
 
 
-def _as_path(name: str) -> str:
-    """`./` keeps an @ name a valid path where a spreadsheet would need it quoted."""
-    return f"./{name}" if name.startswith(("=", "+", "-", "@")) else name
-
-
 def _east_north(fixes: Sequence[GpsFix], origin: GpsFix) -> np.ndarray:
-    """Metres in the plane that touches the earth at `origin`."""
-    points = earth_centred([fix.latitude for fix in fixes], [fix.longitude for fix in fixes])
-    north, east = np.radians([origin.latitude, origin.longitude])
-    axes = [
-        [-np.sin(east), np.cos(east), 0],
-        [-np.sin(north) * np.cos(east), -np.sin(north) * np.sin(east), np.cos(north)],
-    ]
-    return (points - earth_centred(origin.latitude, origin.longitude)) @ np.transpose(axes)
+    degrees = np.reshape([(fix.latitude, fix.longitude) for fix in fixes], (-1, 2))
+    return east_north_up(degrees, (origin.latitude, origin.longitude))[:, :2]

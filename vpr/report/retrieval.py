@@ -8,7 +8,7 @@ from typing import Any
 from vpr.config import Settings
 from vpr.evaluation.metrics import Score, judge
 from vpr.evaluation.retrieval import Evaluation
-from vpr.report.output import COMMON_FILES, CsvWriter, write_config, write_json
+from vpr.report.output import COMMON_FILES, CsvWriter, path_cell, write_config, write_json
 
 FILES = (*COMMON_FILES, "predictions.csv", "metrics.json")
 
@@ -115,16 +115,11 @@ def _write_predictions(path: Path, evaluation: Evaluation) -> None:
     with CsvWriter(path, ["query", "rank", "match", "score", "similarity", "right", "metres"]) as file:
         for query, ranking in enumerate(evaluation.rankings):
             ranking, right = judge(split, split.tracks[0], query, ranking, depth)
-            ranking, name = ranking[:depth], _cell(split.queries[query].path)
+            ranking, name = ranking[:depth], path_cell(split.queries[query].path)
             metres = split.positions.distances(query, ranking.matches).round(2) if split.positions else None
             for rank, match in enumerate(ranking.matches):
                 scores = ranking.scores[rank], ranking.similarities[rank]
                 apart = None if metres is None else metres[rank]
                 file.write(
-                    [name, rank + 1, _cell(split.database[match].path), *scores, int(right[rank]), apart]
+                    [name, rank + 1, path_cell(split.database[match].path), *scores, int(right[rank]), apart]
                 )
-
-
-def _cell(path: Path) -> str:
-    """A path that opens as it stands, and that no spreadsheet takes for a formula."""
-    return str(path) if path.is_absolute() or str(path)[0].isalnum() or str(path)[0] == "." else f"./{path}"

@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from vpr.errors import VprError
@@ -14,8 +13,9 @@ from vpr.evaluation.metrics import judge
 from vpr.evaluation.retrieval import Evaluation
 from vpr.evaluation.workers import Photo
 from vpr.report.chart import Chart, Series
-from vpr.report.page import image_uri, render
+from vpr.report.page import heat_map, image_uri, render
 from vpr.report.retrieval import figures, headline, notes, percentage, score_table
+from vpr.sampling import spread
 
 MISSES, PAIRS, SIDE, MAX_DOTS = 8, 9, 360, 5000
 
@@ -68,7 +68,7 @@ def write_page(path: Path, evaluation: Evaluation, title: str, method: str) -> N
         depth=depth,
         aspect=_aspect(evaluation.split.queries[0]),
         miss_count=len(misses),
-        pairs=[panels(hits[index]) for index in _spread(len(hits), PAIRS)],
+        pairs=[panels(answer) for answer in spread(hits, PAIRS)],
         hit_count=len(hits),
     )
 
@@ -191,21 +191,12 @@ def _dots(answers: list[_Answer], value: Callable[[_Answer], float], label: str)
 def _matrix(similarities: np.ndarray) -> dict[str, Any]:
     known = similarities[np.isfinite(similarities)]
     low, high = np.quantile(known, [0.05, 0.999]) if len(known) else (0, 1)
-    levels = np.clip((similarities - low) / max(high - low, 1e-6), 0, 1)
-
-    def coloured(values: np.ndarray) -> str:
-        return image_uri(
-            cv2.applyColorMap((255 * values).astype(np.uint8), cv2.COLORMAP_VIRIDIS), lossless=True
-        )
-
-    scale = coloured(np.linspace(0, 1, 128)[None])
-    return {"image": coloured(levels), "scale": scale, "low": low, "high": high, "shape": similarities.shape}
+    image, scale = (
+        image_uri(heat_map(values, low, high), lossless=True)
+        for values in (similarities, np.linspace(low, high, 128)[None])
+    )
+    return {"image": image, "scale": scale, "low": low, "high": high, "shape": similarities.shape}
 
 
 def _thinned(points: np.ndarray) -> np.ndarray:
-    points = np.unique(points, axis=0)
-    return points[_spread(len(points), MAX_DOTS)]
-
-
-def _spread(count: int, most: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+    return spread(np.unique(points, axis=0), MAX_DOTS)

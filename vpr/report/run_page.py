@@ -4,14 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
-from vpr.geometry import earth_centred, rotation_angle
+from vpr.geometry import east_north_up, rotation_angle
 from vpr.report.chart import Chart, Series
 from vpr.report.optimise import Correction
-from vpr.report.page import image_uri, render
-from vpr.report.samples import Pair, RunSamples, spread
+from vpr.report.page import heat_map, image_uri, render
+from vpr.report.samples import Pair, RunSamples
+from vpr.sampling import spread
 
 _ID, _POSITION, _FIX = 0, slice(1, 4), slice(4, 6)  # The columns of a Spot.
 _MOST_PAIRS, _MOST_LINKS = 9, 80
@@ -79,16 +79,9 @@ def _gps_chart(track: np.ndarray, links: np.ndarray) -> Chart | None:
     fixes = track[np.isfinite(track[:, 4]), _FIX]
     if not len(fixes):
         return None
-    north, east = np.radians(fixes[0])
-    axes = np.array(
-        [
-            [-np.sin(east), np.cos(east), 0],
-            [-np.sin(north) * np.cos(east), -np.sin(north) * np.sin(east), np.cos(north)],
-        ]
-    )
 
-    def local(points: np.ndarray) -> np.ndarray:
-        return (earth_centred(points[..., 0], points[..., 1]) - earth_centred(*fixes[0])) @ axes.T
+    def local(degrees: np.ndarray) -> np.ndarray:
+        return east_north_up(degrees, fixes[0])[..., :2]
 
     return Chart(
         [Series("GPS", local(fixes)), *_links(local(links[..., _FIX]))], "east (m)", "north (m)", equal=True
@@ -106,8 +99,7 @@ def _similarity_chart(
     span = ids[0] - 0.5, ids[-1] + 0.5
     pixels = np.interp(np.arange(800) + 0.5, (0, 800), span)
     nearest = np.interp(pixels, ids, np.arange(len(ids))).round().astype(int)
-    shades = np.clip((matrix - low) / max(high - low, 1e-6) * 255, 0, 255).astype(np.uint8)
-    picture = cv2.applyColorMap(shades[nearest[::-1]][:, nearest], cv2.COLORMAP_VIRIDIS)
+    picture = heat_map(matrix[nearest[::-1]][:, nearest], low, high)
     accepted = Series("accepted loops", loops[..., _ID], "dots", "red")
     chart = Chart([accepted], "frame", "matched frame", x_range=span, y_range=span, image=image_uri(picture))
     return {"chart": chart, "low": low, "high": high}

@@ -2,42 +2,19 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
+from vpr.database.thumbnail import THUMBNAIL
 from vpr.frame import Frame
 from vpr.geometry import GpsFix
 from vpr.loops.result import Candidate, Result
 from vpr.report.page import image_uri
-
-Item = TypeVar("Item")
-
-
-class Thinned(Generic[Item]):
-    """An evenly spaced sample of a stream of unknown length: between `limit` / 2 and `limit` items."""
-
-    def __init__(self, limit: int) -> None:
-        self.items: list[Item] = []
-        self._limit, self._stride, self._seen = limit, 1, 0
-
-    def offer(self, make: Callable[[], Item]) -> None:
-        """`make` is called only if the item is kept."""
-        if self._seen % self._stride == 0:
-            self.items.append(make())
-            if len(self.items) > self._limit:
-                self.items, self._stride = self.items[::2], 2 * self._stride
-        self._seen += 1
-
-
-def spread(items: Any, most: int) -> Any:
-    """At most `most` of a list's or an array's items, evenly spaced."""
-    chosen = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
-    return items[chosen] if isinstance(items, np.ndarray) else [items[index] for index in chosen]
+from vpr.sampling import Thinned
 
 
 class Spot(NamedTuple):
@@ -95,7 +72,7 @@ class RunSamples:
             self.pairs.offer(lambda: self._pair(frame, loop, match_is_own))
 
     def _pair(self, frame: Frame, loop: Candidate, match_is_own: bool) -> Pair:
-        stored = self._database.attachment(loop.place.key, "thumbnail")
+        stored = self._database.attachment(loop.place.key, THUMBNAIL)
         own = None if match_is_own else loop.place.recording
         match = _title(loop.place) + (f" of {own}" if own else "")
         return Pair(

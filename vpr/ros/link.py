@@ -9,27 +9,15 @@ from typing import Any, Protocol
 
 from vpr.config import Settings
 from vpr.errors import VprError
-
-_IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
-_POSES = ("nav_msgs/Odometry", "geometry_msgs/PoseStamped", "geometry_msgs/PoseWithCovarianceStamped")
-INPUT_TYPES = {
-    "image": _IMAGES,
-    "camera_info": ("sensor_msgs/CameraInfo",),
-    "depth": _IMAGES,
-    "right": _IMAGES,
-    "right_camera_info": ("sensor_msgs/CameraInfo",),
-    "odometry": (*_POSES, "geometry_msgs/TransformStamped"),
-    "gps": ("sensor_msgs/NavSatFix",),
-    "tf": ("tf2_msgs/TFMessage",),
-    "tf_static": ("tf2_msgs/TFMessage",),
-}
+from vpr.sources.roles import TYPES
 
 
 def message_class(role: str, topic: str, type_name: str) -> Any:
     """The class of what a publisher sends, if it is of use in this role."""
     package, *_, name = type_name.split("/")
-    if f"{package}/{name}" not in INPUT_TYPES[role]:
-        raise VprError(f"{topic} carries {type_name}, but {role} needs {' or '.join(INPUT_TYPES[role])}")
+    if f"{package}/msg/{name}" not in TYPES[role]:
+        needed = " or ".join(TYPES[role]).replace("/msg/", "/")
+        raise VprError(f"{topic} carries {type_name}, but {role} needs {needed}")
     try:
         return getattr(import_module(f"{package}.msg"), name)
     except ImportError as error:

@@ -11,6 +11,7 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
+from vpr.database.thumbnail import THUMBNAIL
 from vpr.frame import Frame
 from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Candidate, Result
@@ -76,7 +77,7 @@ class Outputs:
 
     def _pair_image(self, header: Any, frame: Frame, loop: Candidate) -> Any:
         panels = [_panel(frame.image, f"frame {frame.id}")]
-        if thumbnail := self._detector.database.attachment(loop.place.key, "thumbnail"):
+        if thumbnail := self._detector.database.attachment(loop.place.key, THUMBNAIL):
             match = cv2.imdecode(np.frombuffer(thumbnail, np.uint8), cv2.IMREAD_COLOR)
             if match is not None:
                 panels.append(_panel(match, f"place {loop.match_id}, score {loop.score:.2f}"))

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import rclpy
@@ -15,7 +15,7 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.subscription import Subscription
 from std_srvs.srv import Trigger
 
-from vpr.config import Settings, setting_fields
+from vpr.config import Settings, listed_settings
 from vpr.errors import VprError
 from vpr.ros.link import Inbox, message_class
 
@@ -60,13 +60,12 @@ class RosLink:
 
     def adopt(self, settings: Settings) -> None:
         """Declare every setting, read-only, so that `ros2 param` can list and describe them."""
-        self._settings, values = settings.node, settings.model_dump(mode="json")
-        for key, field in setting_fields().items():
+        self._settings = settings.node
+        for key, value, meaning in listed_settings(settings):
             if self._node.has_parameter(key):
                 self._node.undeclare_parameter(key)
-            value: Any = reduce(lambda section, name: section[name], key.split("."), values)
             value = json.dumps(value) if isinstance(value, list | dict) else "" if value is None else value
-            descriptor = ParameterDescriptor(description=field.description or "", read_only=True)
+            descriptor = ParameterDescriptor(description=meaning, read_only=True)
             self._node.declare_parameter(key, value, descriptor, ignore_override=True)
 
     def resolve(self, topic: str, remap: bool = True) -> str:

@@ -15,12 +15,13 @@ from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Result
 from vpr.sources.assembly import FrameAssembler, PendingFrame
 from vpr.sources.messages import frame_of
+from vpr.sources.roles import COMPANIONS
 from vpr.sources.timeline import RateLimit
 
 MAX_QUEUE_BYTES = 256 << 20
 COUNTS = ("received", "processed", "dropped", "thinned", "failed", "loops")
 
-_AWAITED = ("camera_info", "depth", "right", "right_camera_info", "odometry")
+_AWAITED = (*COMPANIONS, "odometry")
 _GPS_PERIOD = 1.0
 _SILENCE = 1.0  # Seconds after which images stop waiting for a sensor that has gone quiet.
 _DRAIN = 3.0  # Seconds that closing spends on queued frames; launchers kill a node after five.

@@ -15,10 +15,10 @@ from vpr.frame import Camera, Frame
 from vpr.geometry import GpsFix
 from vpr.sources import messages
 from vpr.sources.calibration import Calibration
+from vpr.sources.roles import COMPANIONS
 from vpr.sources.timeline import Timeline, fix_at, nearest
 from vpr.sources.transforms import TransformTree, pose_at
 
-ROLES = ("image", "camera_info", "depth", "right", "right_camera_info", "odometry", "gps", "tf", "tf_static")
 MAX_HELD_BYTES = 128 << 20  # For each of the image, depth and right streams.
 MAX_HELD_IMAGES = 256
 
@@ -111,7 +111,7 @@ class FrameAssembler:
         self._streams: dict[str, Timeline[Any]] = {
             "odometry": Timeline(),
             "gps": Timeline(),
-            **{role: Timeline(MAX_HELD_IMAGES) for role in ROLES[1:5]},
+            **{role: Timeline(MAX_HELD_IMAGES) for role in COMPANIONS},
         }
         self._reached: dict[str, float] = {}  # The last stamp of each role, valid message or not.
         self._repeating: dict[str, tuple[float, float]] = {}  # The last header stamp, and when it first came.
@@ -249,7 +249,7 @@ class FrameAssembler:
         else:
             frame.pose = pose_at(streams["odometry"], frame.stamp, settings.max_gap, settings.pose_tolerance)
         frame.gps = fix_at(streams["gps"], frame.stamp, settings.max_gap)
-        for role in ROLES[1:5]:
+        for role in COMPANIONS:
             tolerance = math.inf if role.endswith("camera_info") else settings.pair_tolerance
             if (index := nearest(streams[role].stamps, frame.stamp, tolerance)) is not None:
                 frame.companions[role] = streams[role].values[index]

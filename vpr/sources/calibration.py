@@ -11,12 +11,8 @@ from vpr.config.loading import MAX_FILE_BYTES, parse_yaml
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.frame import Camera, Frame
-from vpr.geometry import as_pose, invert
+from vpr.geometry import as_pose, camera_matrix, invert
 from vpr.sources.messages import make_camera, resized_camera
-
-
-def camera_matrix(fx: float, fy: float, cx: float, cy: float) -> np.ndarray:
-    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.float64)
 
 
 def read_camera(path: Path, rectified: bool = False) -> tuple[Camera, tuple[int, int]]:

@@ -85,12 +85,12 @@ def valid_fix(latitude: float, longitude: float, *rest: float) -> GpsFix | None:
 
 def from_utm(east: float, north: float, zone: int, letter: str) -> GpsFix | None:
     """`letter` is the latitude band: C to M lie south of the equator, N to X north."""
-    longitude, latitude = _projection(zone, letter < "N")(east, north, inverse=True)
+    longitude, latitude = utm_projection(zone, letter < "N")(east, north, inverse=True)
     return valid_fix(latitude, longitude)
 
 
 @cache
-def _projection(zone: int, south: bool) -> Any:
+def utm_projection(zone: int, south: bool) -> Any:
     from pyproj import Proj
 
     return Proj(proj="utm", zone=zone, ellps="WGS84", south=south)
@@ -143,7 +143,8 @@ class ByName(Generic[T]):
             return next((depth for depth, (one, other) in pairs if one != other), len(listed))
 
         depths = [(agreement(listed), agreement(listed) == len(listed)) for listed, _ in entries]
-        return [value for depth, (_, value) in zip(depths, entries, strict=True) if depth == max(depths)]
+        deepest = max(depths, default=None)
+        return [value for depth, (_, value) in zip(depths, entries, strict=True) if depth == deepest]
 
 
 def _name_parts(name: str) -> tuple[str, ...]:

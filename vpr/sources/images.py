@@ -90,8 +90,10 @@ def decode_samples(data: Encoded, name: str, preferred_side: int | None = None) 
         spare = max(header.size) / max(2 * preferred_side, _SMALLEST_REDUCED_SIDE)
         flags = next((flag for factor, flag in _REDUCED.items() if factor <= spare), flags)
     try:
+        if header.format == "PNG":  # Otherwise libpng prints a complaint of its own.
+            header.verify()
         samples = cv2.imdecode(np.frombuffer(data, np.uint8), flags)  # type: ignore[arg-type]
-    except cv2.error:
+    except (cv2.error, OSError, SyntaxError, IndexError):
         samples = None
     if samples is None:
         raise VprError(f"{name} is damaged or cut short; copy it again")

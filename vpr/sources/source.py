@@ -1,16 +1,20 @@
 """What every source of frames shares: thinning, poses and geotags from files, and counting what is lost."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.frame import Frame
+from vpr.parallel import ahead
 from vpr.sources.calibration import Calibration
 from vpr.sources.geotags import ByName, read_geotags
 from vpr.sources.poses import read_poses
@@ -18,6 +22,7 @@ from vpr.sources.timeline import RateLimit
 
 UNREADABLE = "unreadable image"
 THINNED = "above the rate"
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +38,8 @@ class Entry:
 class Source(ABC):
     """Iterating yields Frames whose `id` is their position in the input. `notes` is complete at the end."""
 
+    loads_in_turn = False  # An entry can be loaded only until the next is read.
+
     def __init__(self, path: Path, settings: SourceSettings, preferred_side: int | None = None) -> None:
         self.path, self.settings, self.preferred_side = path, settings, preferred_side
         self.name = path.resolve().name
@@ -40,6 +47,7 @@ class Source(ABC):
         self.stamped = True
         self.skipped: Counter[str] = Counter()
         self.notes: list[str] = []
+        self._lock = threading.Lock()  # For what is counted and noted while entries are loaded.
         self.calibration = Calibration(settings)
         self._pose_of: Callable[[Entry], np.ndarray | None] | None = None
         self._row_stamps: np.ndarray | None = None
@@ -48,6 +56,9 @@ class Source(ABC):
 
     @abstractmethod
     def entries(self) -> Iterator[Entry]: ...
+
+    def conclude(self) -> None:  # noqa: B027
+        """Add the notes that must wait until every entry has been loaded."""
 
     def close(self) -> None:  # noqa: B027
         pass
@@ -60,8 +71,13 @@ class Source(ABC):
 
     def note(self, remark: str, once_per: str | None = None) -> None:
         """Add the remark, unless it is there already, or another that starts with `once_per`."""
-        if not any(note.startswith(once_per or remark) for note in self.notes):
-            self.notes.append(remark)
+        with self._lock:
+            if not any(note.startswith(once_per or remark) for note in self.notes):
+                self.notes.append(remark)
+
+    def skip(self, cause: str) -> None:
+        with self._lock:
+            self.skipped[cause] += 1
 
     def use_poses(self, path: Path) -> None:
         """Take poses from a file: by image name, else by time, else one line for each frame."""
@@ -95,20 +111,34 @@ class Source(ABC):
         return iter(())
 
     def __iter__(self) -> Iterator[Frame]:
-        self.skipped.clear()
-        failure, count, posed, tagged = None, 0, 0, 0
-        for entry in self._timed_entries():
-            try:
-                frame = entry.load()
-            except VprError as error:
-                failure = failure or str(error)
-                self.skipped[UNREADABLE] += 1
-                self.note(f"The first unreadable image: {failure}")
-                continue
+        return (frame for frame, _ in self.prepared(lambda frame: None))
+
+    def prepared(self, work: Callable[[Frame], Made]) -> Generator[tuple[Frame, Made], None, None]:
+        """Each frame with what `work` made of it. Decoding and `work` run ahead, on all cores."""
+
+        def make(job: tuple[Entry, Frame | VprError | None]) -> tuple[Frame, Made, bool] | VprError:
+            entry, frame = job[0], job[1] or _load(job[0])
+            if isinstance(frame, VprError):
+                return frame
             pose = self._pose_of(entry) if self._pose_of else frame.pose
             fix = self._geotags and self._geotags.find(entry.path, entry.stamp, self.settings.max_gap)
-            count, posed, tagged = count + 1, posed + (pose is not None), tagged + (fix is not None)
-            yield replace(frame, id=entry.id, stamp=entry.stamp, pose=pose, gps=fix or frame.gps)
+            frame = replace(frame, id=entry.id, stamp=entry.stamp, pose=pose, gps=fix or frame.gps)
+            return frame, work(frame), fix is not None
+
+        self.skipped.clear()
+        failure, count, posed, tagged = None, 0, 0, 0
+        jobs = ((entry, _load(entry) if self.loads_in_turn else None) for entry in self._timed_entries())
+        with closing(ahead(make, jobs)) as outcomes:
+            for outcome in outcomes:
+                if isinstance(outcome, VprError):
+                    failure = failure or str(outcome)
+                    self.skip(UNREADABLE)
+                    self.note(f"The first unreadable image: {failure}")
+                    continue
+                frame, made, has_fix = outcome
+                count, posed, tagged = count + 1, posed + (frame.pose is not None), tagged + has_fix
+                yield frame, made
+        self.conclude()
         if not count:
             raise VprError(f"no image in {self.path} can be read" + (f": {failure}" if failure else ""))
         for table, found, what in (
@@ -129,6 +159,13 @@ class Source(ABC):
             if rate and entry.stamp is None:
                 entry = replace(entry, stamp=entry.id / rate)
             elif entry.stamp is not None and limit and not limit.admits(entry.stamp):
-                self.skipped[THINNED] += 1
+                self.skip(THINNED)
                 continue
             yield entry
+
+
+def _load(entry: Entry) -> Frame | VprError:
+    try:
+        return entry.load()
+    except VprError as error:
+        return error

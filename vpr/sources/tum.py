@@ -8,7 +8,7 @@ import numpy as np
 
 from vpr.config.source import SourceSettings
 from vpr.frame import Camera
-from vpr.sources.calibration import camera_matrix
+from vpr.geometry import camera_matrix
 from vpr.sources.dataset import DatasetSource, read_file_list
 
 # The downloads hold no calibration. These are the published ones of the three Freiburg cameras.

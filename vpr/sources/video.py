@@ -21,6 +21,8 @@ _RETRIES = 100  # Failed reads in a row that mark the end, rather than a damaged
 
 
 class VideoSource(Source):
+    loads_in_turn = True
+
     def __init__(self, path: Path, settings: SourceSettings, preferred_side: int | None = None) -> None:
         super().__init__(path, settings, preferred_side)
         if path.suffix.lower() not in _SUFFIXES:

@@ -23,9 +23,8 @@ class Triangulation(Aggregation):
     def fit(cls, points: np.ndarray, settings: EncoderSettings, seed: int) -> Arrays:
         centres = super().fit(points, settings, seed)["centres"]
         points = points[:: max(1, len(points) // (20 * centres.size))]
-        mean = sum(chunk.sum(axis=0, dtype=np.float64) for chunk in _directions(points, centres)) / len(
-            points
-        )
+        total = sum(chunk.sum(axis=0, dtype=np.float64) for chunk in _directions(points, centres))
+        mean = total / len(points)
         centred = (chunk - np.float32(mean) for chunk in _directions(points, centres))
         variances, axes = np.linalg.eigh(sum(chunk.T @ chunk for chunk in centred) / len(points))
         # The strongest axes, as many as a descriptor has, only repeat the descriptor and are dropped.
@@ -39,9 +38,8 @@ class Triangulation(Aggregation):
 
     def pool(self, descriptors: np.ndarray, words: np.ndarray) -> np.ndarray:
         total = sum(chunk.sum(axis=0) for chunk in _directions(descriptors, self.centres))
-        return (self.arrays["direction_axes"] @ (total - len(descriptors) * self.arrays["direction_mean"]))[
-            None
-        ]
+        centred = total - len(descriptors) * self.arrays["direction_mean"]
+        return (self.arrays["direction_axes"] @ centred)[None]
 
 
 class Democratic(Triangulation):

@@ -8,7 +8,7 @@ import numpy as np
 from vpr.errors import VprError
 from vpr.evaluation.formats.layout import folder_pair, image_pair, listing
 from vpr.evaluation.split import Positions, Request, Split, geotagged_split
-from vpr.sources.geotags import AtName, parse_at_name
+from vpr.sources.geotags import AtName, parse_at_name, utm_projection
 
 
 def recognises(request: Request) -> bool:
@@ -47,12 +47,7 @@ def _planar(names: list[AtName]) -> tuple[np.ndarray, np.ndarray]:
         if home == zone:
             homes.append(zone)
         else:
-            from pyproj import Proj
-
-            source, target = (
-                Proj(proj="utm", zone=n, south=south, ellps="WGS84") for n, south in (zone, home)
-            )
-            degrees = source(points[members, 0], points[members, 1], inverse=True)
-            points[members] = np.transpose(target(*degrees))
+            degrees = utm_projection(*zone)(points[members, 0], points[members, 1], inverse=True)
+            points[members] = np.transpose(utm_projection(*home)(*degrees))
         areas[members] = homes.index(home)
     return points, areas

@@ -7,7 +7,7 @@ import numpy as np
 from vpr.errors import VprError
 from vpr.evaluation.formats.layout import folder_pair, image_pair
 from vpr.evaluation.split import Positions, Request, Split, geotagged_split
-from vpr.geometry import earth_centred
+from vpr.geometry import east_north_up
 from vpr.sources.geotags import photo_position
 
 
@@ -20,13 +20,7 @@ def recognises(request: Request) -> bool:
 def read(request: Request) -> Split:
     database, queries = image_pair(request)
     degrees = np.array([_degrees(path) for path in database + queries])
-    # Turned to east, north and up at the first photograph, for the report's map. Distances do not change.
-    latitude, longitude = np.radians(degrees[0])
-    east = np.array([-np.sin(longitude), np.cos(longitude), 0])
-    up = np.array(
-        [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
-    )
-    points = earth_centred(*degrees.T) @ np.c_[east, np.cross(up, east), up]
+    points = east_north_up(degrees, degrees[0])  # For the report's map; distances do not change.
     positions = Positions(points[: len(database)], points[len(database) :])
     return geotagged_split("exif", database, queries, positions, request.settings)
 

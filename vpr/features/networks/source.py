@@ -28,10 +28,9 @@ class NetworkSource(FeatureSource):
         return f"{self.kind} {self.network.mean} {self.network.std}"
 
     def input_size(self, shape: tuple[int, ...]) -> tuple[int, int]:
-        width, height = working_size(shape, self.settings.side, self.settings.fit)
-        return max(1, round(width / self.stride)) * self.stride, max(
-            1, round(height / self.stride)
-        ) * self.stride
+        sides = working_size(shape, self.settings.side, self.settings.fit)
+        width, height = (max(1, round(side / self.stride)) * self.stride for side in sides)
+        return width, height
 
     def working_image(self, image: np.ndarray) -> np.ndarray:
         check_image(image)

@@ -8,7 +8,7 @@ import numpy as np
 
 from vpr.config.metric import MetricSettings
 from vpr.frame import Camera, Frame
-from vpr.geometry import as_pose
+from vpr.geometry import as_pose, camera_matrix
 from vpr.loops.metric import absolute
 from vpr.loops.metric.keypoints import STEP, match
 from vpr.loops.metric.patches import align
@@ -59,7 +59,7 @@ class MetricEstimator:
         """Compile or load every kernel now, rather than at the first loop."""
         noise = np.random.default_rng(0).integers(0, 256, (30, 44), np.uint8)
         wall = cv2.resize(noise, None, fx=6, fy=6, interpolation=cv2.INTER_CUBIC)
-        matrix = np.array([[200, 0, 128], [0, 200, 90], [0, 0, 1.0]])
+        matrix = camera_matrix(200, 200, 128, 90)
         camera = Camera(matrix, right=Camera(matrix), left_from_right=as_pose([0.1, 0, 0]))
         frame = Frame(wall[:, :-8], right=wall[:, 8:], camera=camera)
         self.estimate(frame, self.pack(frame) or b"")

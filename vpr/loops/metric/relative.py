@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from vpr.geometry import rotation_angle
+from vpr.geometry import cross_matrix, rotation_angle
 from vpr.loops.metric.absolute import agreeing, ransac_settings, sturdy_covariance
 
 _INLIER = 2.5  # Sigmas from the epipolar line.
@@ -76,21 +76,16 @@ def _pure_rotation(first: np.ndarray, second: np.ndarray, sigmas: np.ndarray, in
     return Motion(rotation, np.zeros(3), int(inliers.sum()), worst)
 
 
-def _skew(vector: np.ndarray) -> np.ndarray:
-    x, y, z = vector
-    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-
-
 def _epipolar(
     rotation: np.ndarray, direction: np.ndarray, first: np.ndarray, second: np.ndarray, sigmas: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Distances from the epipolar lines in sigmas, and their derivatives by a turn and by the direction."""
     turned = first @ rotation.T
-    lines = turned @ _skew(direction).T
+    lines = turned @ cross_matrix(direction).T
     scale = 1 / (sigmas * (np.hypot(lines[:, 0], lines[:, 1]) + 1e-9))
     distances = (lines * second).sum(axis=1) * scale
     nearest = second - (distances * scale * sigmas**2)[:, None] * lines * [1, 1, 0]
-    jacobian = np.hstack([np.cross(turned, nearest @ _skew(direction)), np.cross(turned, nearest)])
+    jacobian = np.hstack([np.cross(turned, nearest @ cross_matrix(direction)), np.cross(turned, nearest)])
     return distances, jacobian * scale[:, None]
 
 
@@ -109,7 +104,7 @@ def _refine(
         if step @ information @ step < 0.2:
             break
     # Parallax in sigmas: negative for a point that would lie behind the cameras.
-    normals = second @ _skew(direction)
+    normals = second @ cross_matrix(direction)
     parallax = (np.cross(first @ rotation.T, second) * normals).sum(axis=1)
     parallax /= sigmas * (np.linalg.norm(normals, axis=1) + 1e-9)
     ahead, behind = (np.sum((np.abs(distances) < _INLIER) & (sign * parallax > -_INLIER)) for sign in (1, -1))

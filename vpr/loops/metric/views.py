@@ -11,6 +11,7 @@ import numpy as np
 from vpr.errors import VprError
 from vpr.features.image import to_grey
 from vpr.frame import Camera
+from vpr.geometry import camera_matrix
 
 MAX_PIXELS = 520_000  # Larger images are reduced by a whole factor.
 _WIDEST_ZOOM = 0.7  # Keeping more of a wide lens's rim would cost too much resolution in the middle.
@@ -35,7 +36,7 @@ class View:
 
     @property
     def matrix(self) -> np.ndarray:
-        return _matrix((*self.focal, *self.centre))
+        return camera_matrix(*self.focal, *self.centre)
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Directions with z = 1."""
@@ -95,11 +96,6 @@ def rectified(
     return first, second, baseline @ rotation
 
 
-def _matrix(pinhole: tuple[float, ...]) -> np.ndarray:
-    fx, fy, cx, cy = pinhole
-    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
-
-
 def _is_ideal(lens: Lens) -> bool:
     return not lens.fisheye and not any(lens.distortion)
 
@@ -112,7 +108,9 @@ def _ideal(lens: Lens, shape: tuple[int, ...]) -> tuple[float, ...]:
     fx, fy, cx, cy = lens.pinhole
     sides = np.array([[[0, cy]], [[shape[1] - 1, cy]]], float)
     undistort = cv2.fisheye.undistortPoints if lens.fisheye else cv2.undistortPoints
-    span = np.ptp(undistort(sides, _matrix(lens.pinhole), np.array(lens.distortion)).reshape(2, 2)[:, 0])
+    span = np.ptp(
+        undistort(sides, camera_matrix(*lens.pinhole), np.array(lens.distortion)).reshape(2, 2)[:, 0]
+    )
     zoom = float(np.clip(shape[1] / fx / span, _WIDEST_ZOOM, 1)) if span > 0 else _WIDEST_ZOOM
     return fx * zoom, fy * zoom, cx, cy
 
@@ -133,5 +131,5 @@ def _source_pixels(
 ) -> np.ndarray:
     build = cv2.fisheye.initUndistortRectifyMap if lens.fisheye else cv2.initUndistortRectifyMap
     view_from_camera = cv2.Rodrigues(-np.array(turn))[0]
-    real = _matrix(lens.pinhole), np.array(lens.distortion)
-    return np.dstack(build(*real, view_from_camera, _matrix(ideal), shape[::-1], cv2.CV_32FC1))
+    real = camera_matrix(*lens.pinhole), np.array(lens.distortion)
+    return np.dstack(build(*real, view_from_camera, camera_matrix(*ideal), shape[::-1], cv2.CV_32FC1))

@@ -21,6 +21,7 @@ from vpr.sources.bags.mcap import McapStorage
 from vpr.sources.bags.ros1 import Ros1Storage
 from vpr.sources.bags.sqlite import SqliteStorage
 from vpr.sources.bags.storage import DAMAGE, Channel, Message, Payload, Storage, decompress, merge, zstd
+from vpr.sources.roles import TRANSFORMS
 
 _STORAGES: dict[str | None, Callable[[Path], Storage]] = {
     "ros1": Ros1Storage,
@@ -145,21 +146,19 @@ def _check_space(folder: Path, size: int, file: Path) -> None:
 
 def deserialize(channel: Channel, data: Payload) -> Any:
     """None for a damaged message. Only standard types are read, so the bag's definitions do not matter."""
+    ros1 = channel.serialization == "ros1"
+    store, kind = standard_types(ros1), TRANSFORMS[0] if channel.type in TRANSFORMS else channel.type
     try:
         if channel.serialization == "cdr" and data[:4] == ZSTD_MAGIC:
             data = decompress(data, "zstd")
-        return _deserializer(channel.serialization)(data, channel.type.replace("tf/msg/tfMessage", _TF))
+        return store.deserialize_ros1(data, kind) if ros1 else store.deserialize_cdr(data, kind)
     except (SerdeError, AssertionError, *DAMAGE):
         return None
 
 
-_TF = "tf2_msgs/msg/TFMessage"
-
-
 @cache
-def _deserializer(serialization: str) -> Callable[[Any, str], object]:
-    if serialization != "ros1":
-        return get_typestore(Stores.ROS2_HUMBLE).deserialize_cdr
-    store = get_typestore(Stores.ROS1_NOETIC)
-    store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", _TF))
-    return store.deserialize_ros1
+def standard_types(ros1: bool) -> Any:
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    if ros1:
+        store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TRANSFORMS[0]))
+    return store

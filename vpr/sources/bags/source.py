@@ -28,24 +28,24 @@ class BagSource(Source):
         self.notes += remarks + self._bag.notes
         self.topic = next(topic for topic, role in self.roles.items() if role == "image")
         self.total = self._bag.counts[self.topic]
-        self._tally: Counter[str] = Counter()
+        self._begin()
+
+    def _begin(self) -> None:
+        settings, rectified = self.settings, is_rectified(self.topic)
+        self._assembler = FrameAssembler(settings, self.roles.values(), settings.max_gap, rectified)
+        self._sound: Counter[str] = Counter()  # Messages, by topic.
+        self._tally: Counter[str] = Counter()  # Frames, by what they came with.
         self._problems: Counter[str] = Counter()
 
     def close(self) -> None:
         self._bag.close()
 
     def entries(self) -> Iterator[Entry]:
-        self._tally.clear()
-        self._problems.clear()
-        assembler = FrameAssembler(
-            self.settings, self.roles.values(), self.settings.max_gap, is_rectified(self.topic)
-        )
-        sound: Counter[str] = Counter()
-        for pending in self._assemble(assembler, sound):
+        self._begin()
+        for pending in self._assemble(self._assembler):
             yield Entry(pending.id, pending.stamp, partial(self._load, pending))
-        self._report(assembler, sound)
 
-    def _assemble(self, assembler: FrameAssembler, sound: Counter[str]) -> Iterator[PendingFrame]:
+    def _assemble(self, assembler: FrameAssembler) -> Iterator[PendingFrame]:
         # What is latched holds from the start, however late the recorder received it.
         for topic, role in self.roles.items():
             if role == "tf_static" or role.endswith("camera_info"):
@@ -56,24 +56,25 @@ class BagSource(Source):
         for time, channel, data in self._bag.messages(self.roles):
             role, message = self.roles[channel.topic], deserialize(channel, data)
             if message is not None:
-                sound[channel.topic] += 1
+                self._sound[channel.topic] += 1
                 assembler.push(role, message, time / 1e9)
                 yield from assembler.pop(time / 1e9)
             elif role == "image":
                 assembler.skip()
-                self.skipped[UNREADABLE] += 1
+                self.skip(UNREADABLE)
         yield from assembler.pop()
 
     def _load(self, pending: PendingFrame) -> Frame:
         frame = pending.decode(self.preferred_side)
-        self._tally.update(["frames", *pending.companions])
-        self._tally.update(odometry=frame.pose is not None, gps=frame.gps is not None)
-        if len(self._problems) < 10:
-            self._problems.update(pending.problems)
+        with self._lock:
+            self._tally.update(["frames", *pending.companions])
+            self._tally.update(odometry=frame.pose is not None, gps=frame.gps is not None)
+            if len(self._problems) < 10:
+                self._problems.update(pending.problems)
         return frame
 
-    def _report(self, assembler: FrameAssembler, sound: Counter[str]) -> None:
-        frames = self._tally["frames"]
+    def conclude(self) -> None:
+        frames, assembler, sound = self._tally["frames"], self._assembler, self._sound
         for topic, role in self.roles.items():
             expected = max(self._bag.counts[topic], self._bag.promised[topic])
             if sound[topic] < expected:

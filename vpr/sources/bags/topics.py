@@ -9,24 +9,8 @@ from vpr.errors import VprError
 from vpr.sources.assembly import is_rectified
 from vpr.sources.bags.bag import Bag
 from vpr.sources.messages import encoding_of, frame_of
+from vpr.sources.roles import IMAGES, INFOS, POSES, TRANSFORMS, TYPES
 
-_IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-_INFOS = ("sensor_msgs/msg/CameraInfo",)
-_TRANSFORMS = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
-_TYPES = {
-    "image": _IMAGES,
-    "camera_info": _INFOS,
-    "depth": _IMAGES,
-    "right": _IMAGES,
-    "right_camera_info": _INFOS,
-    "odometry": (
-        "nav_msgs/msg/Odometry",
-        "geometry_msgs/msg/PoseStamped",
-        "geometry_msgs/msg/PoseWithCovarianceStamped",
-        "geometry_msgs/msg/TransformStamped",
-    ),
-    "gps": ("sensor_msgs/msg/NavSatFix",),
-}
 _RIGHT_OF = {"left": "right", "Left": "Right", "cam0": "cam1", "infra1": "infra2", "fisheye1": "fisheye2"}
 _NOT_ODOMETRY = r"ground_?truth|(\b|_)gt(\b|_)|vicon|mocap|optitrack|vrpn|leica|goal|initial|setpoint|target"
 _NOT_A_CAMERA = r"debug|mask|segment|semantic|detect|annotat|overlay|confidence|disparity|/depth/"
@@ -55,11 +39,11 @@ def choose_topics(bag: Bag, settings: SourceSettings, name: str) -> tuple[dict[s
     choose("right", lambda: chooser.rights(image) if calibrated and "depth" not in chosen else [])
     choose("right_camera_info", lambda: chooser.infos(chosen["right"]) if "right" in chosen else [])
     choose("odometry", lambda: [] if settings.odometry_frame else chooser.odometries())
-    choose("gps", lambda: sorted(chooser.of_type(_TYPES["gps"]), key=chooser.gps_rank))
+    choose("gps", lambda: sorted(chooser.of_type(TYPES["gps"]), key=chooser.gps_rank))
     chooser.notes.insert(0, f"Topics: {', '.join(f'{role} {topic}' for role, topic in chosen.items())}.")
     roles = {topic: role for role, topic in chosen.items()}
     if calibrated or "odometry" not in chosen or settings.odometry_frame:
-        for topic in chooser.of_type(_TRANSFORMS):
+        for topic in chooser.of_type(TRANSFORMS):
             if (base := topic.rpartition("/")[2]) in ("tf", "tf_static"):
                 roles[topic] = base
     return roles, chooser.notes
@@ -98,7 +82,7 @@ class _Chooser:
         wanted = getattr(self.settings, f"{role}_topic")
         if not wanted:
             return None
-        options = self.of_type(_TYPES[role])
+        options = self.of_type(TYPES[role])
         for spelling in (wanted.strip("/"), f"{wanted.strip('/')}/compressed"):
             for topic in options:
                 if topic.strip("/") == spelling:
@@ -123,7 +107,7 @@ class _Chooser:
         return "compresseddepth" in encoding or (wide and bool(re.search(r"(?i)depth(?!_?cam)", topic)))
 
     def camera(self) -> str:
-        images = self.of_type(_IMAGES)
+        images = self.of_type(IMAGES)
         options = [topic for topic in images if not self.is_depth(topic)]
         if not options:
             wanted = "camera images, only depth" if images else "Image or CompressedImage messages"
@@ -145,13 +129,13 @@ class _Chooser:
             )
         most = max(self.bag.counts[topic] for topic in options)
         full = [topic for topic in options if self.bag.counts[topic] >= 0.9 * most]
-        return min(full, key=lambda topic: (not is_rectified(topic), self.bag.types[topic] != _IMAGES[0]))
+        return min(full, key=lambda topic: (not is_rectified(topic), self.bag.types[topic] != IMAGES[0]))
 
     def frame(self, topic: str) -> str:
         return frame_of(self.first(topic)) if self.first(topic) else ""
 
     def infos(self, image: str) -> list[str]:
-        infos = self.of_type(_INFOS)
+        infos = self.of_type(INFOS)
         beside = [topic for topic in infos if _namespace(topic) == _namespace(image)]
         if beside or not self.frame(image):
             return beside
@@ -161,7 +145,7 @@ class _Chooser:
 
     def depths(self, image: str) -> list[str]:
         """Only depth that is registered to the camera: other depth would give wrong poses."""
-        depths = [topic for topic in self.of_type(_IMAGES) if self.is_depth(topic)]
+        depths = [topic for topic in self.of_type(IMAGES) if self.is_depth(topic)]
         registered = [topic for topic in depths if self.frame(topic) == self.frame(image)]
         if depths and not registered:
             self.notes.append(
@@ -173,14 +157,14 @@ class _Chooser:
     def rights(self, image: str) -> list[str]:
         partners = [image.replace(left, right) for left, right in _RIGHT_OF.items() if left in image]
         below = f"{_namespace(image)}/right{image.removeprefix(_namespace(image))}"
-        return [topic for topic in self.of_type(_IMAGES) if topic in (*partners, below)]
+        return [topic for topic in self.of_type(IMAGES) if topic in (*partners, below)]
 
     def odometries(self) -> list[str]:
         def rank(topic: str) -> tuple:
             jumps = self.frame(topic) in ("map", "utm") or "gps" in topic
-            return jumps, _TYPES["odometry"].index(self.bag.types[topic]), "filtered" not in topic, len(topic)
+            return jumps, TYPES["odometry"].index(self.bag.types[topic]), "filtered" not in topic, len(topic)
 
-        topics = self.of_type(_TYPES["odometry"][:3])
+        topics = self.of_type(POSES)
         options = [topic for topic in topics if not re.search(_NOT_ODOMETRY, topic.lower())]
         if topics and not options:
             self.notes.append(

@@ -1,30 +1,31 @@
-"""Making maps offline, in the form that the detector gives them."""
+"""Maps from folders of photos, in the form that the detector gives them."""
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from vpr.config import Settings
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
-from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
 from vpr.encoding.description import Description
 from vpr.errors import VprError
 from vpr.evaluation.workers import describe_files
+from vpr.frame import Frame
 from vpr.geometry import as_pose
-from vpr.loops.memory import NOTES, Notes
+from vpr.loops.detector import LoopDetector
 from vpr.loops.motion import LONGEST_STEP, Keyframe, step_from
 from vpr.loops.rerank import Matcher
 from vpr.loops.result import Verdict
+from vpr.parallel import ahead
 from vpr.sources.folder import FolderSource
 from vpr.sources.geotags import parse_at_name, photo_position, read_geotags
 from vpr.sources.images import read_image
 
-_THUMBNAIL_SIDE = 240  # Enough to decode a photo at.
 _SAME_PHOTO = 0.01  # How far apart a vector and its stored form can be, in any component, with room to spare.
 
 
@@ -42,6 +43,13 @@ class Tally:
             f"{count} {outcome}" + (f"; first: {self.first[outcome]}" if self.first[outcome] else "")
             for outcome, count in self.counts.items()
         ]
+
+
+class _Finding(NamedTuple):
+    outcome: str
+    example: object = ""
+    new: tuple[Place, Description, dict[str, bytes]] | None = None
+    twin: Place | None = None  # The same photo at its old position.
 
 
 class PhotoFolder:
@@ -64,35 +72,43 @@ class PhotoFolder:
         pose = as_pose([name.east, name.north, 0]) if name else None
         return Place(index, recording, stamp, pose, gps, path.relative_to(self.folder).as_posix())
 
-    def add_to(self, database: PlaceDatabase, recording: str, tally: Tally) -> Iterator[Path]:
+    def add_to(self, detector: LoopDetector, recording: str, tally: Tally) -> Iterator[Path]:
         """Yield each photo when it is dealt with. One that the recording holds is not added again."""
-        known = defaultdict(list)
+        database, known = detector.database, defaultdict(list)
         for place in database.newest(recording):
             known[place.name].append(place.key)
-        descriptions = describe_files(database.encoder, self.paths, self._settings)
-        for index, (path, description) in enumerate(zip(self.paths, descriptions, strict=True)):
-            if isinstance(description, VprError):
-                tally.note("skipped as unreadable", description)
-            elif description.blank:
-                tally.note("skipped as blank", path)
-            else:
-                place = self._place(index, recording)
-                twin = _same_photo(database, known.get(place.name, []), description)
-                if twin and _position(twin) == _position(place):
-                    tally.note("already in the map")
-                else:
-                    self._add(database, place, description, path)
-                    if twin:
-                        database.remove(twin.key)
-                    tally.note("moved to a new position" if twin else "added")
-                    if place.gps is None and place.pose is None:
-                        tally.note("without a position (none in EXIF, an @ name or --geotags)", path)
-            yield path
 
-    def _add(self, database: PlaceDatabase, place: Place, description: Description, path: Path) -> None:
+        def examine(numbered: tuple[int, Description | VprError]) -> _Finding:
+            index, description = numbered
+            if isinstance(description, VprError):
+                return _Finding("skipped as unreadable", description)
+            if description.blank:
+                return _Finding("skipped as blank", self.paths[index])
+            place = self._place(index, recording)
+            twin = _same_photo(database, known.get(place.name, []), description)
+            if twin and _position(twin) == _position(place):
+                return _Finding("already in the map")
+            image = read_image(self.paths[index], database.encoder.preferred_side)
+            described = database.encoder.with_landmarks(description, image)
+            new = place, described, detector.attachments(Frame(image))
+            return _Finding("moved to a new position" if twin else "added", "", new, twin)
+
+        descriptions = describe_files(database.encoder, self.paths, self._settings)
+        with closing(descriptions), closing(ahead(examine, enumerate(descriptions))) as findings:
+            for path, (outcome, example, new, twin) in zip(self.paths, findings, strict=True):
+                tally.note(outcome, example)
+                if new:
+                    self._add(database, *new)
+                    if new[0].gps is None and new[0].pose is None:
+                        tally.note("without a position (none in EXIF, an @ name or --geotags)", path)
+                if twin:
+                    database.remove(twin.key)
+                yield path
+
+    def _add(
+        self, database: PlaceDatabase, place: Place, description: Description, attachments: dict[str, bytes]
+    ) -> None:
         """Keep the photo as the detector keeps a keyframe, so that a robot can localise in the map."""
-        if description.landmarks is None:
-            description = database.encoder.with_landmarks(description, read_image(path))
         landmarks = description.landmarks
         if last := database.last(place.recording):
             before, step = database.landmarks(last.key), LONGEST_STEP
@@ -104,7 +120,6 @@ class PhotoFolder:
             if isinstance(last.id, int) and isinstance(place.id, int):
                 # Unique, also in a folder that has grown.
                 place = replace(place, id=max(place.id, last.id + 1))
-        attachments = {THUMBNAIL: make_thumbnail(read_image(path, _THUMBNAIL_SIDE))}
         database.add(place, description, attachments)
 
 
@@ -113,13 +128,8 @@ def _position(place: Place) -> tuple[float, float] | None:
 
 
 def _same_photo(database: PlaceDatabase, keys: list[int], description: Description) -> Place | None:
-    for place in filter(None, map(database.get, keys)):
-        if np.abs(database.vectors(place.key) - description.vectors).max() < _SAME_PHOTO:
-            return place
+    for key in keys:
+        with suppress(KeyError):  # It has been evicted.
+            if np.abs(database.vectors(key) - description.vectors).max() < _SAME_PHOTO:
+                return database.get(key)
     return None
-
-
-def rename_in_notes(attachments: dict[str, bytes], names: Mapping[str, str]) -> None:
-    """For merging: the detector's notes name the recording in which a place's ground was first seen."""
-    if NOTES in attachments and (notes := Notes(**json.loads(attachments[NOTES]))).first_recording:
-        attachments[NOTES] = replace(notes, first_recording=names.get(notes.first_recording)).to_bytes()

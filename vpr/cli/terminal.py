@@ -1,4 +1,4 @@
-"""The progress bar."""
+"""What the commands show while they work."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -38,3 +38,8 @@ def track(items: Iterable[Item], label: str, total: int | None) -> Iterator[Item
         for done, item in enumerate(items, 1):
             yield item
             update(done, "")
+
+
+def printable(text: object) -> str:
+    """A name as one line that a terminal shows and does not obey."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
