@@ -10,7 +10,8 @@ from benchmarks.harness import Row, frames, in_orbs, mean_milliseconds, one_orb
 import vpr
 from tests import vlfeat
 from vpr.features import products
-from vpr.features.simd import LANES, dot4, kernel, load, total
+from vpr.features.jit import kernel
+from vpr.features.simd import LANES, dot4, load, total
 
 SIZES = ((160, 120), (1280, 720), (1920, 1080), (3840, 2160))
 

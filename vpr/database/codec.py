@@ -13,7 +13,7 @@ import faiss
 import numpy as np
 
 from vpr.database.vectors import BulkProduct, best_products, pack, unpack
-from vpr.features.simd import kernel
+from vpr.features.jit import kernel
 
 _ROUNDS = ((512, 128), (1024, 256))  # Components and subspaces: 64 and 128 bytes a vector.
 _BITS = 4

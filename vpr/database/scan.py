@@ -3,7 +3,7 @@
 import numpy as np
 
 from vpr.database.vectors import SCALE_BYTES, bit_words, fewest_disagreements, pack, rotated
-from vpr.features.simd import kernel
+from vpr.features.jit import kernel
 
 _EXACT_BELOW_DIMENSIONS = 2048  # The signs of fewer components say too little about a weak match.
 _FIRST_PASS_WORDS = 128  # Of a longer vector, every place is judged on this many 64-bit words of signs ...

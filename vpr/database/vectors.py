@@ -8,8 +8,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from vpr.features.jit import inline, kernel
 from vpr.features.products import ROW_BLOCK, multiply, pack_columns
-from vpr.features.simd import inline, kernel
 
 SCALE_BYTES = 4
 SUM_UNIT = 2.0**-36  # Ten million unit vectors add up in int64 without overflow.

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from vpr.features.simd import inline, kernel
+from vpr.features.jit import inline, kernel
 
 LEVELS = 6
 _NEAR = 0.05

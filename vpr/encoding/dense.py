@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr.features import landmarks, rootsift
+from vpr.features.jit import kernel
 from vpr.features.landmarks import Landmarks
 from vpr.features.products import INDEX_MASK, ROW_BLOCK, Columns, find_best, pack_columns
 from vpr.features.projection import BYTE_OFFSET, Projection, pack_projection, project
 from vpr.features.rootsift import Scale, describe_row
-from vpr.features.simd import convert, kernel, load, store
+from vpr.features.simd import convert, load, store
 
 
 class DenseSums(NamedTuple):

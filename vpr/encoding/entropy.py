@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr.encoding import tiles
-from vpr.features.simd import kernel
+from vpr.features.jit import kernel
 
 POSITION_BINS = 25
 SHAPE_BINS = 16  # For scale, and for orientation.

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from vpr.features.simd import kernel, load, splat, store, total
+from vpr.features.jit import kernel
+from vpr.features.simd import load, splat, store, total
 
 _TINY = np.float32(1e-12)
 

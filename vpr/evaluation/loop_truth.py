@@ -9,7 +9,7 @@ import numpy as np
 
 from vpr.errors import VprError
 from vpr.evaluation.loop_runs import RunRecord
-from vpr.features.simd import kernel
+from vpr.features.jit import kernel
 from vpr.geometry import earth_centred
 from vpr.sources.poses import read_poses
 from vpr.sources.tables import read_table

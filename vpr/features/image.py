@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from vpr.errors import VprError
-from vpr.features.simd import kernel
+from vpr.features.jit import kernel
 from vpr.frame import MAX_IMAGE_PIXELS
 
 _MAX_ASPECT = 16

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from vpr.features.simd import convert, floor, kernel, load, maximum, minimum, splat, store, total
+from vpr.features.jit import kernel
+from vpr.features.simd import convert, floor, load, maximum, minimum, splat, store, total
 
 LENGTH = 127  # Of every descriptor; no component exceeds LIMIT.
 LIMIT = 63

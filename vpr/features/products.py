@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vpr.features.simd import LANES, dot4, inline, kernel, largest, load, maximum, splat, store
+from vpr.features.jit import inline, kernel
+from vpr.features.simd import LANES, dot4, largest, load, maximum, splat, store
 
 ROW_BLOCK = 4
 COLUMN_BLOCK = 32

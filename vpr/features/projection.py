@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr.features import landmarks
+from vpr.features.jit import kernel
 from vpr.features.products import Columns, multiply, pack_columns
 from vpr.features.rootsift import BYTE_SCALE
-from vpr.features.simd import convert, kernel, load, maximum, minimum, splat, store, total
+from vpr.features.simd import convert, load, maximum, minimum, splat, store, total
 
 BYTE_OFFSET = 64  # A reduced descriptor is held as landmarks.LENGTH times its value, plus this.
 _WHITENING = 0.75  # Full whitening would amplify the noise in the weak components.

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from vpr.features import simd
-from vpr.features.simd import convert, kernel, load, maximum, minimum, splat, store, total
+from vpr.features.jit import inline, kernel
+from vpr.features.simd import convert, load, maximum, minimum, splat, store, total
 
 DIMENSIONS = 128
 BYTE_SCALE = 254  # A unit descriptor times this fits the seven bits that `dot4` takes.
@@ -81,28 +82,55 @@ def _pool_gradients(image: np.ndarray, step: int, stride: int, margin: int) -> n
     origin, span = margin - stride * step, (columns + 2 * stride - 1) * step
     pad = stride * step
     across = np.empty(width, np.float32)
-    length, turn = np.empty((2, pad + width + 2 * pad + margin), np.float32)
+    length = np.empty(pad + width + 2 * pad + margin, np.float32)
+    turn = np.empty_like(length)
     shares = (np.arange(step) / step).astype(np.float32)
-    bins = load(_ORIENTATIONS, 0, 8)
-    for y in range((rows + 2 * stride - 1) * step):
-        _polar_gradients(image, min(max(origin + y, 0), height - 1), across, length[pad:], turn[pad:])
-        for line in (length, turn):
-            line[:pad], line[pad + width :] = line[pad], line[pad + width - 1]
-        at, lower = y // step * coarse.shape[1], shares[y % step]
-        carried = splat(f32(0), 8)
-        for x in range(pad + origin, pad + origin + span, step):
-            both = right = splat(f32(0), 8)
-            for i in range(step):
-                pixel = np.uintp(x + i)
-                # Distances round the circle: 4 - |4 - |d|| is d or 8 - d, whichever is less.
-                share = simd.absolute(simd.absolute(bins - turn[pixel]) - 4.0) - 3.0
-                vote = maximum(share, 0.0) * length[pixel]
-                both, right = both + vote, right + vote * shares[np.uintp(i)]
-            cell, carried = carried + both - right, right
-            store(coarse, at, load(coarse, at, 8) + cell * (f32(1) - lower))
-            store(coarse, at + coarse.shape[1], load(coarse, at + coarse.shape[1], 8) + cell * lower)
-            at += 8
+    # By column, the votes for this row of cells and for the next.
+    upper, lower = np.zeros(8 * span, np.float32), np.zeros(8 * span, np.float32)
+    for row in range(len(coarse)):
+        for i in range(step if row < len(coarse) - 1 else 0):
+            y = min(max(origin + row * step + i, 0), height - 1)
+            _polar_gradients(image, y, across, length[pad:], turn[pad:])
+            _repeat_edges(length, pad, width)
+            _repeat_edges(turn, pad, width)
+            _vote(length, turn, pad + origin, shares[i], upper, lower)
+        _share_across(upper, shares, coarse[row])
+        upper, lower = lower, upper
+        lower[:] = 0
     return _widen(coarse, rows, columns, stride)
+
+
+@inline
+def _repeat_edges(line: np.ndarray, pad: int, width: int) -> None:
+    for x in range(pad):
+        line[x] = line[pad]
+    for x in range(pad + width, len(line)):
+        line[x] = line[pad + width - 1]
+
+
+@inline
+def _vote(
+    length: np.ndarray, turn: np.ndarray, first: int, share: float, upper: np.ndarray, lower: np.ndarray
+) -> None:
+    """Split each gradient of a row between its two nearest orientations, and between two rows of cells."""
+    bins = load(_ORIENTATIONS, 0, 8)
+    for x in range(len(upper) // 8):
+        pixel = np.uintp(first + x)
+        # Distances round the circle: 4 - |4 - |d|| is d or 8 - d, whichever is less.
+        vote = maximum(simd.absolute(simd.absolute(bins - turn[pixel]) - 4.0) - 3.0, 0.0) * length[pixel]
+        store(upper, 8 * x, load(upper, 8 * x, 8) + vote * (f32(1) - share))
+        store(lower, 8 * x, load(lower, 8 * x, 8) + vote * share)
+
+
+@inline
+def _share_across(votes: np.ndarray, shares: np.ndarray, cells: np.ndarray) -> None:
+    for i in range(len(shares)):
+        share, carried = shares[i], splat(f32(0), 8)
+        for at in range(0, len(cells) - 8, 8):
+            vote = load(votes, at * len(shares) + 8 * i, 8)
+            store(cells, at, load(cells, at, 8) + vote * (f32(1) - share) + carried)
+            carried = vote * share
+        store(cells, len(cells) - 8, load(cells, len(cells) - 8, 8) + carried)
 
 
 @kernel
@@ -132,7 +160,8 @@ def describe_row(scale: Scale, row: int, out: np.ndarray, textured: np.ndarray) 
     """
     cells, weights = scale.cells, scale.weights
     across, down = 8 * scale.stride, 8 * scale.stride * cells.shape[1]
-    work, factors = np.empty(8 * DIMENSIONS, np.float32), np.empty(8, np.float32)
+    work = np.empty(8 * DIMENSIONS, np.float32)
+    limits, factors = np.empty(8, np.float32), np.empty(8, np.float32)
     zero = splat(f32(0), 8)
     for first in range(0, scale.columns, 8):
         count = min(8, scale.columns - first)
@@ -143,22 +172,23 @@ def describe_row(scale: Scale, row: int, out: np.ndarray, textured: np.ndarray) 
                 store(work, 128 * i + 8 * b, value)
                 mass, squares = mass + value, squares + value * value
             textured[first + i] = total(mass) > scale.min_mass
-            factors[i] = f32(0.2) * np.sqrt(total(squares))
+            limits[i] = f32(0.2) * np.sqrt(total(squares))
         for i in range(count):
-            squares = zero
-            for b in range(16):
-                value = minimum(load(work, 128 * i + 8 * b, 8), factors[i])
-                store(work, 128 * i + 8 * b, value)
-                squares = squares + value * value
-            factors[i] = f32(512) / np.sqrt(total(squares) + f32(1e-20))
-        for i in range(count):
-            mass = zero
-            for b in range(16):
-                value = simd.floor(minimum(load(work, 128 * i + 8 * b, 8) * factors[i], 255.0))
-                store(work, 128 * i + 8 * b, simd.sqrt(maximum(value, 0.0)))
-                mass = mass + value
-            factors[i] = f32(BYTE_SCALE) / np.sqrt(max(total(mass), f32(1)))
-        for i in range(count):
+            energy, most = splat(f32(0), 16), limits[i]
             for b in range(8):
-                value = minimum(load(work, 128 * i + 16 * b, 16) * factors[i] + 0.5, 127.0)
+                value = minimum(load(work, 128 * i + 16 * b, 16), most)
+                energy = energy + value * value
+            factors[i] = f32(512) / np.sqrt(total(energy) + f32(1e-20))
+        for i in range(count):
+            sums, factor = splat(f32(0), 16), factors[i]
+            most = min(limits[i] * factor, f32(255))
+            for b in range(8):
+                value = simd.floor(minimum(load(work, 128 * i + 16 * b, 16) * factor, most))
+                store(work, 128 * i + 16 * b, simd.sqrt(value))
+                sums = sums + value
+            factors[i] = f32(BYTE_SCALE) / np.sqrt(max(total(sums), f32(1)))
+        for i in range(count):
+            factor = factors[i]
+            for b in range(8):
+                value = minimum(load(work, 128 * i + 16 * b, 16) * factor + 0.5, 127.0)
                 store(out, 128 * (first + i) + 16 * b, convert(convert(value, np.int32), np.int8))

@@ -5,11 +5,10 @@ Only `dot4` picks an instruction itself, and it gives the same integers on every
 """
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, njit
+from numba import extending
 from numba.core import cgutils, codegen, config, types
 from numba.extending import models, overload, register_model
 
@@ -17,21 +16,7 @@ _GIVEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = (codegen.get_host_cpu_features() if _GIVEN_FEATURES is None else _GIVEN_FEATURES).split(",")
 LANES = 16 if "+avx512bw" in _FEATURES else 8
 _INT32 = ir.IntType(32)
-# numba's own annotations know neither all its options nor that callers omit an intrinsic's first argument.
-_compile: Any = njit
-intrinsic: Any = extending.intrinsic
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use, and keep the machine code for later runs."""
-    options = {"nogil": True, "error_model": "numpy"}
-    try:
-        return _compile(cache=True, **options)(function)
-    except RuntimeError:  # Neither the installation nor the home folder can be written.
-        return _compile(**options)(function)
-
-
-inline = _compile(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+intrinsic: Any = extending.intrinsic  # Its annotations do not know that callers omit the first argument.
 
 
 class Vector(types.Type):

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from vpr.features.jit import inline, kernel
 from vpr.features.landmarks import Landmarks, grid_cells
 from vpr.features.products import INDEX_BITS, INDEX_MASK, NEVER, ROW_BLOCK, Columns, find_best, pack_columns
 from vpr.features.projection import BYTE_OFFSET
-from vpr.features.simd import inline, kernel, load, maximum, minimum, splat, total
+from vpr.features.simd import load, maximum, minimum, splat, total
 
 # Two matches support each other from 2 to 7 cells apart: adjacent cells overlap, so they agree by chance.
 _NEAREST, _FURTHEST = 2, 7

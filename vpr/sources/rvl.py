@@ -3,7 +3,7 @@
 import numpy as np
 
 from vpr.errors import VprError
-from vpr.features.simd import kernel
+from vpr.features.jit import kernel
 from vpr.sources.images import check_size
 
 

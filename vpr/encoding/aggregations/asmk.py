@@ -8,7 +8,7 @@ from vpr.config.encoder import EncoderSettings
 from vpr.encoding.aggregations.base import Arrays
 from vpr.encoding.aggregations.vlad import Vlad
 from vpr.encoding.normalise import unit
-from vpr.features.simd import kernel
+from vpr.features.jit import kernel
 
 _NAME_BITS = 16
 _ONES = np.array([byte.bit_count() for byte in range(256)], np.uint8)

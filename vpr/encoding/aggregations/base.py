@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr.config.encoder import EncoderSettings
-from vpr.features.simd import kernel
+from vpr.features.jit import kernel
 
 Arrays = dict[str, np.ndarray]
 _CHUNK = 1 << 22  # Distances computed at once.

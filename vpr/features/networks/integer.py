@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vpr.features.jit import kernel
 from vpr.features.networks.runtime import torch
-from vpr.features.simd import kernel
 
 Tensor = Any
 _LARGEST = np.float32(127)

@@ -2,15 +2,13 @@
 not fit into a frame period twice."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
 
+from vpr.features.jit import float_kernel
 from vpr.features.products import ROW_BLOCK, multiply, pack_columns
-from vpr.features.simd import kernel
 
 LEVELS = 6
 STEP = math.sqrt(2)  # The reduction from one level to the next.
@@ -28,13 +26,6 @@ _RATIO = 0.92
 _POOLING = np.maximum(0, 1 - np.abs((np.arange(_SIDE) + 0.5) / 4 - 0.5 - np.arange(4)[:, None])).astype("f4")
 _POOLING *= np.exp(-0.5 * ((np.arange(_SIDE) - 7.5) / 8) ** 2).astype("f4")
 _DIRECTIONS = np.array([[math.cos(k * math.pi / 4), math.sin(k * math.pi / 4)] for k in range(8)], "f4")
-
-
-def float_kernel(function: Callable[..., Any]) -> Any:
-    """A kernel whose sums may be reordered, so that they are vectorised. It must not compute with NaN."""
-    compiled = kernel(function)
-    compiled.targetoptions["fastmath"] = {"reassoc", "contract", "nsz", "arcp", "nnan"}
-    return compiled
 
 
 def square_grid(side: int) -> np.ndarray:

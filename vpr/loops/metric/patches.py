@@ -4,16 +4,8 @@ import math
 
 import numpy as np
 
-from vpr.loops.metric.keypoints import (
-    LEVELS,
-    STEP,
-    Keypoints,
-    crop,
-    float_kernel,
-    sample,
-    square_grid,
-    vertex,
-)
+from vpr.features.jit import float_kernel
+from vpr.loops.metric.keypoints import LEVELS, STEP, Keypoints, crop, sample, square_grid, vertex
 
 _RADIUS = 5
 _SIDE = 2 * _RADIUS + 1
