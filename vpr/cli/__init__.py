@@ -1,5 +1,6 @@
 """The `vpr` command. Command modules import what is heavy inside their functions, to keep `--help` quick."""
 
+import gc
 import os
 import sys
 from typing import Any
@@ -27,3 +28,5 @@ def main() -> None:
         command = error.ctx.command_path if error.ctx else "vpr"
         print(f"vpr: {error.format_message().rstrip('.')}; see `{command} --help`", file=sys.stderr)
         sys.exit(error.exit_code)
+    finally:
+        gc.freeze()  # Otherwise the interpreter spends a quarter of a second taking numba apart.

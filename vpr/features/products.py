@@ -13,7 +13,7 @@ INDEX_BITS = 12  # A score and an index share an int32, so that one maximum find
 INDEX_MASK = (1 << INDEX_BITS) - 1
 NEVER = -(1 << (29 - INDEX_BITS))  # As a bias: this column cannot win.
 _LOWEST = np.int32(-(1 << 31))
-_LANE_INDEX = np.arange(LANES, dtype=np.int32)
+LANE_INDEX = np.arange(LANES, dtype=np.int32)
 
 
 class Columns(NamedTuple):
@@ -83,7 +83,7 @@ def find_best(rows: np.ndarray, columns: Columns, of_row: np.ndarray, of_column:
         a = b = c = d = splat(_LOWEST, LANES)
         for column in range(0, len(columns.bias), 2 * LANES):
             left, right = _block(rows, row, columns, column)
-            index = load(_LANE_INDEX, 0, LANES) + column
+            index = load(LANE_INDEX, 0, LANES) + column
             a, b = _keep_best(a, left[0], right[0], index), _keep_best(b, left[1], right[1], index)
             c, d = _keep_best(c, left[2], right[2], index), _keep_best(d, left[3], right[3], index)
             if of_column is not None:

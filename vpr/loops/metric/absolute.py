@@ -6,10 +6,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from vpr.features.jit import kernel
 from vpr.loops.metric.views import View
 
 _INLIER = 9.21  # Chi-squared with two degrees of freedom, at 99%.
 _DISTRUSTED = 3
+_BEHIND = 1e3  # The error, in sigmas, of a point behind the camera.
 _SHARED_DEPTH_ERROR = 0.5  # What a slightly wrong calibration adds to all points alike, in sigmas of one.
 
 
@@ -82,15 +84,44 @@ def errors(pose: np.ndarray, seen: Sightings) -> tuple[np.ndarray, np.ndarray]:
     points, pixels, sigmas, view = seen
     predicted, slopes = project(pose, points, view)
     offsets, slopes = (pixels - predicted) / sigmas[:, None], slopes / sigmas[:, None, None]
-    slide = slopes @ pose[:3, 3] * points.sigma
-    stretch = np.sqrt(1 + (slide**2).sum(axis=1))
-    whiten = np.eye(2) - slide[:, :, None] * slide[:, None] / (stretch * (1 + stretch))[:, None, None]
-    # Derivatives at the measured depths would bias the pose; these are the depths that fit both views.
-    fitted = points.inverse_depths + points.sigma * (slide * offsets).sum(axis=1) / stretch**2
-    slopes = whiten @ slopes @ pose[:3, :3]
-    shared = slide / stretch[:, None] * _SHARED_DEPTH_ERROR
-    jacobian = np.dstack([slopes * fitted[:, None, None], np.cross(points.rays[:, None], slopes), shared])
-    return np.nan_to_num((whiten @ offsets[:, :, None])[:, :, 0], nan=1e3), np.nan_to_num(jacobian)
+    return _whitened(offsets, slopes, pose, points.rays, points.inverse_depths, points.sigma)
+
+
+@kernel
+def _whitened(
+    offsets: np.ndarray,
+    slopes: np.ndarray,
+    pose: np.ndarray,
+    rays: np.ndarray,
+    inverse_depths: np.ndarray,
+    sigma: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    residuals, jacobian = np.full((len(rays), 2), _BEHIND), np.zeros((len(rays), 2, 7))
+    by_pose = np.empty((2, 4))  # The slopes times the rotation's columns, and times the position.
+    for i in range(len(rays)):
+        if np.isnan(offsets[i, 0]):
+            continue
+        for row in range(2):
+            x, y, z = slopes[i, row, 0], slopes[i, row, 1], slopes[i, row, 2]
+            for column in range(4):
+                by_pose[row, column] = x * pose[0, column] + y * pose[1, column] + z * pose[2, column]
+        slide = by_pose[0, 3] * sigma, by_pose[1, 3] * sigma
+        stretch = np.sqrt(1 + slide[0] ** 2 + slide[1] ** 2)
+        along = slide[0] * offsets[i, 0] + slide[1] * offsets[i, 1]
+        # Derivatives at the measured depth would bias the pose; this is the depth that fits both views.
+        fitted = inverse_depths[i] + sigma * along / stretch**2
+        for row in range(2):
+            discount = slide[row] / (stretch * (1 + stretch))
+            residuals[i, row] = offsets[i, row] - discount * along
+            for axis in range(3):
+                sliding = slide[0] * by_pose[0, axis] + slide[1] * by_pose[1, axis]
+                slope = by_pose[row, axis] - discount * sliding
+                jacobian[i, row, axis] = slope * fitted
+                second, third = (axis + 1) % 3, (axis + 2) % 3  # A turn's part is the ray cross the slope.
+                jacobian[i, row, 3 + second] += rays[i, third] * slope
+                jacobian[i, row, 3 + third] -= rays[i, second] * slope
+            jacobian[i, row, 6] = slide[row] / stretch * _SHARED_DEPTH_ERROR
+    return residuals, jacobian
 
 
 def agreeing(residuals: np.ndarray) -> np.ndarray:

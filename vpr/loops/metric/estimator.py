@@ -10,7 +10,8 @@ from vpr.config.metric import MetricSettings
 from vpr.frame import Camera, Frame
 from vpr.geometry import as_pose, camera_matrix
 from vpr.loops.metric import absolute
-from vpr.loops.metric.keypoints import STEP, match
+from vpr.loops.metric.keypoints import STEP
+from vpr.loops.metric.matching import match
 from vpr.loops.metric.patches import align
 from vpr.loops.metric.relative import largest_sigma, relative_motion
 from vpr.loops.metric.sight import Sight, flat_sight, see

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from vpr.features.jit import float_kernel
-from vpr.features.products import ROW_BLOCK, multiply, pack_columns
 
 LEVELS = 6
 STEP = math.sqrt(2)  # The reduction from one level to the next.
@@ -19,8 +18,7 @@ _MARGIN = 9
 _FAINTEST = 0.6  # A weaker Hessian, in grey levels, is sensor noise.
 _SIDE = 16  # Samples across a descriptor, which is taken one level above its keypoint.
 _ROW = _SIDE + 2
-_LENGTH = 255  # Of a descriptor, none of whose 128 parts may exceed 127.
-_RATIO = 0.92
+LENGTH = 255  # Of a descriptor, none of whose 128 parts may exceed 127.
 
 # How much each of a row's samples counts in each of four cells.
 _POOLING = np.maximum(0, 1 - np.abs((np.arange(_SIDE) + 0.5) / 4 - 0.5 - np.arange(4)[:, None])).astype("f4")
@@ -70,19 +68,6 @@ def find_keypoints(image: np.ndarray) -> Keypoints:
 
 def _shrunk(image: np.ndarray) -> np.ndarray:
     return cv2.resize(image, None, fx=1 / STEP, fy=1 / STEP, interpolation=cv2.INTER_LINEAR)
-
-
-def match(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Indices of descriptors that are each other's distinctly nearest, most distinct first."""
-    if not (len(first) and len(second)):
-        return np.zeros(0, int), np.zeros(0, int)
-    rows = np.pad(first, ((0, -len(first) % ROW_BLOCK), (0, 0))).view(np.int32)
-    columns = pack_columns(second, np.zeros(len(second)))
-    products = np.empty((len(rows), len(columns.bias)), np.int32)
-    multiply(rows, columns, products.reshape(-1))
-    nearest, ratios = _nearest(products[: len(first)])
-    order = np.argsort(ratios, kind="stable")[: np.count_nonzero(ratios < _RATIO)]
-    return order, nearest[order]
 
 
 @float_kernel
@@ -197,7 +182,7 @@ def _describe(
                 descriptors[index, across, k] = total
     flat, quantised = descriptors.reshape(len(pixels), 128), np.empty((len(pixels), 128), np.int8)
     for index, descriptor in enumerate(flat):
-        weight = np.float32(_LENGTH**2 / (descriptor.sum() + 1e-9))
+        weight = np.float32(LENGTH**2 / (descriptor.sum() + 1e-9))
         for k in range(128):
             quantised[index, k] = np.minimum(np.int32(np.sqrt(descriptor[k] * weight) + np.float32(0.5)), 127)
     return quantised, angles
@@ -212,23 +197,3 @@ def _orientation(image: np.ndarray, x: int, y: int) -> float:
             weighted = max((_MARGIN - 1) ** 2 - u * u - v * v, 0) * image[y + v, x + u]
             across, down = across + u * weighted, down + v * weighted
     return math.atan2(down, across)
-
-
-@float_kernel
-def _nearest(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's best column, and its distance over the runner-up's; 1 unless the choice is mutual."""
-    column_best = np.zeros(products.shape[1], np.int32)
-    for row in products:
-        for column in range(len(row)):
-            column_best[column] = max(column_best[column], row[column])
-    nearest, ratios = np.zeros(len(products), np.int64), np.ones(len(products))
-    for index, row in enumerate(products):
-        best = second = 0
-        for column in range(len(row)):
-            if row[column] > second:
-                second = min(best, row[column])
-                if row[column] > best:
-                    best, nearest[index] = row[column], column
-        if best > 0 and best >= column_best[nearest[index]]:
-            ratios[index] = math.sqrt(max(_LENGTH**2 - best, 1) / max(_LENGTH**2 - second, 1))
-    return nearest, ratios
