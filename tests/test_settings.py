@@ -13,6 +13,22 @@ def test_overrides_beat_the_file_which_beats_the_preset(tmp_path):
     assert (encoder.side, encoder.min_contrast, encoder.words) == (400, 0.01, 128)
 
 
+def test_each_of_several_files_counts_and_the_last_wins(cli, tmp_path):
+    (tmp_path / "a.yaml").write_text("database.capacity: 7\nloops.threshold: 0.6\n")
+    (tmp_path / "b.yaml").write_text("loops.threshold: 0.7\n")
+    listing = cli("settings", "--config", tmp_path / "a.yaml", "--config", tmp_path / "b.yaml")
+    assert "database.capacity: 7 " in listing and "loops.threshold: 0.7 " in listing
+    assert "config.yaml" in cli("settings", "--config", tmp_path, fails=True)
+
+
+@pytest.mark.parametrize("name", ["Encoder", "LoopDetector"])
+def test_the_classes_take_loaded_settings_and_refuse_a_path(name):
+    made = getattr(vpr, name)(vpr.load_settings("sde"))
+    assert getattr(made, "encoder", made).fingerprint == vpr.Encoder.from_preset("sde").fingerprint
+    with pytest.raises(vpr.VprError, match="load_settings"):
+        getattr(vpr, name)("mine/config.yaml")
+
+
 @pytest.mark.parametrize("preset", preset_names())
 def test_settings_read_back_as_written(preset, tmp_path):
     settings = vpr.load_settings(preset)

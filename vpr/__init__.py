@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from vpr.geometry import GpsFix as GpsFix
     from vpr.loops.detector import LoopDetector as LoopDetector
 
+__version__ = "0.1.0"
+
 # Imported on first use, so that `vpr --help` does not wait for numba and OpenCV.
 _EXPORTS = {
     "Camera": "vpr.frame",

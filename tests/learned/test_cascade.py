@@ -22,3 +22,10 @@ def test_the_second_opinion_closes_more_loops_at_night(transformers, data):
     (alone, _), (helped, _) = drive(images, cascade=False), drive(images, cascade=True)
     assert len(helped) > len(alone)
     assert all(abs(query - 100 - match) <= 8 for query, match in helped.items())
+
+
+def test_a_map_built_from_photos_keeps_pictures_for_the_network(transformers, cli, tmp_path):
+    cv2.imwrite(str(tmp_path / "0.png"), walk(1, 1)[0])
+    cli("map", "build", tmp_path, "--map", tmp_path / "site.map", "--set", "loops.cascade=true")
+    with LoopDetector(map_path=tmp_path / "site.map", read_only=True) as detector:
+        assert detector.database.attachment(0, "picture").startswith(b"\xff\xd8")

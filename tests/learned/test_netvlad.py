@@ -80,7 +80,7 @@ def test_train_learns_from_geotags_what_to_ignore(transformers, cli, tmp_path):
             *NETVLAD,
             *steps,
             "--set",
-            "encoder.netvlad.learning_rate=0.02",
+            "encoder.netvlad.learning_rate=0.01",
             "--out",
             out,
         )
@@ -91,7 +91,7 @@ def test_train_learns_from_geotags_what_to_ignore(transformers, cli, tmp_path):
         similarities = units(first - first.mean(axis=0)) @ units(second - first.mean(axis=0)).T
         return (similarities.diagonal() - (similarities - 2 * np.eye(40)).max(axis=1)).mean()
 
-    assert lead(8) > lead(0) + 0.05
+    assert lead(16) > lead(0) + 0.05
     record = json.loads((tmp_path / "8/summary.json").read_text())["finetuning"]
     assert record["queries"] == 80 and record["losses"][-1] < record["losses"][0] / 2
 

@@ -27,6 +27,17 @@ def test_only_earlier_results_are_replaced(tmp_path):
     assert left == {"notes.txt": "mine", "config.yaml": "mine"}
 
 
+def test_only_training_replaces_the_settings_of_a_model(tmp_path):
+    files = ["model.npz", "config.yaml"]
+    prepare_output(tmp_path, "train", files)
+    for name in files:
+        (tmp_path / name).write_text("trained")
+    with pytest.raises(VprError, match="holds a trained model"):
+        prepare_output(tmp_path, "run")
+    assert (tmp_path / "config.yaml").read_text() == "trained"
+    assert not (prepare_output(tmp_path, "train", files) / "config.yaml").exists()
+
+
 def test_default_folders_are_always_new(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert len({prepare_output(None, "run") for _ in range(3)}) == 3

@@ -92,7 +92,8 @@ def test_bad_input_gets_one_line_and_loses_nothing(images, mapped, cli, tmp_path
     source.mkdir()
     (source / "1.png").write_bytes(b"")
     assert "1.png" in cli("run", source, "--out", out, fails=True)
-    assert "existing map" in cli("run", images, "--localise", "--map", tmp_path / "new.map", fails=True)
+    assert "existing map" in cli("run", images, "--localise", fails=True)
+    assert "no map at" in cli("run", images, "--localise", "--map", tmp_path / "new.map", fails=True)
     assert rows(out / "loops.csv") == rows(mapped / "loops.csv")
     assert not (tmp_path / "new.map").exists()
 

@@ -38,6 +38,16 @@ def test_metrics_worked_out_by_hand(tmp_path, cli):
     assert [float(row["recall"]) * 40 for row in rows(folder / "loop_curve.csv")] == [20, 21, 21, 22, 23]
 
 
+def test_a_reference_that_does_not_suit_the_run_is_pointed_out(tmp_path, cli):
+    folder = write_run(tmp_path / "run", plain(80), {70: (10, 0.9)})
+    np.save(tmp_path / "truth.npy", TWO_LAPS)
+    assert "100 rows for 80 frames" in cli("eval-loops", folder, "--truth", tmp_path / "truth.npy")
+    (tmp_path / "room.csv").write_text("x,y\n" + "".join(f"{index % 60 / 20},0\n" for index in range(80)))
+    assert "lower --radius" in cli("eval-loops", folder, "--poses", tmp_path / "room.csv")
+    small = "--radius", 0.5, "--ignore", 0.5
+    assert "Note" not in cli("eval-loops", folder, "--poses", tmp_path / "room.csv", *small)
+
+
 def test_the_curve_is_scikit_learns(tmp_path):
     rng = np.random.default_rng(0)
     right, scores = rng.random(40) < 0.6, rng.random(40).round(1)

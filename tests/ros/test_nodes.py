@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import signal
 from xml.etree import ElementTree
 
@@ -110,6 +111,17 @@ def test_ros1_takes_remappings_and_parameters_and_warns_of_silence(ros1):
 
     assert ros1.finish(ros1.start("node", LAUNCH / "vpr_node", "_threshold:=0.5")) == 1
     assert ros1.log("node") == "vpr: there is no setting 'threshold'; did you mean 'loops.threshold'?\n"
+
+
+def test_ros1_parameters_of_the_command_line_end_with_the_node(ros1, recorded, tmp_path):
+    start_master(ros1)
+    site = shutil.copy(recorded("ros1").map, tmp_path / "site.map")
+    assert ros1.finish(ros1.start("misspelt", LAUNCH / "vpr_node", "_lops/threshold:=0.6")) == 1
+    for name, mode, *parameters in (("first", "only reading", "_localise:=true"), ("second", "adding to")):
+        node = ros1.start(name, LAUNCH / "vpr_node", "--map", site, *parameters)
+        ros1.wait(lambda name=name: "ready" in ros1.log(name))
+        assert ros1.finish(node, signal.SIGTERM) == 0
+        assert f"{mode} {site}" in ros1.log(name)
 
 
 def launch_command(name, **arguments):

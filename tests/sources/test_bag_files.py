@@ -247,14 +247,18 @@ def test_a_full_temporary_disk_is_named(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("storage", STORAGES)
 def test_memory_does_not_grow_with_length(tmp_path, storage):
-    peaks = []
-    for count in (5, 300, 1200):
-        record(tmp_path / f"{count}", storage, None, range(count), (96, 128))
+    def peak(count):
         tracemalloc.start()
         with open_source(tmp_path / f"{count}") as source:
             assert sum(1 for _ in source) == count
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
+        return most
+
+    peaks = []
+    for count in (5, 300, 1200):
+        record(tmp_path / f"{count}", storage, None, range(count), (96, 128))
+        peaks.append(min(peak(count) for _ in range(3)))  # The threads are not always equally far ahead.
     assert peaks[2] < peaks[1] + 300_000  # The longer bag holds 11 MB more.
 
 

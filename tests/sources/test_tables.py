@@ -93,6 +93,7 @@ def test_dates_are_times(table):
         ("1 0 0 0 5 6 7 1", "line 1: .* not a unit quaternion"),
         ("1 2 3 4 5 6 7 8 9 10 11 12", "not a 3x4 pose"),
         ("time,x,y,yaw\n1,0,0,90", "yaw_deg"),
+        ("IMAGE;X;Y;Heading\na.jpg;0;0;1,5", "'Heading' may turn either way"),
         ("time,x,y\n1,0,zero", "line 2: 'zero' is not a number"),
         ("time,x,y\n01/02/2024 10:00:00,0,0", "day or the month first"),
         ("time,x,y\n45366.41667,0,0\n45366.41668,1,0", "day numbers"),

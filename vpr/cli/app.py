@@ -1,7 +1,10 @@
 """The table of commands."""
 
+from typing import Annotated
+
 import typer
 
+import vpr
 from vpr.cli import calibrate, demo, eval_loops, node, run, settings
 from vpr.cli.compare import compare
 from vpr.cli.encode import encode
@@ -12,14 +15,25 @@ from vpr.cli.train import train
 
 app = typer.Typer(
     help="Visual place recognition and loop closure for robots.",
+    context_settings={"help_option_names": ["-h", "--help"]},
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"vpr {vpr.__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _group() -> None:
+def _group(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
     pass
 
 

@@ -46,19 +46,23 @@ def calibrate(
         results = replay(source, resolve_settings(preset, config, assignments), out, config=config)
     run = read_run(results)
     if referenced := bool(truth or poses or gps):
-        verdicts = reference.judge(run, truth, poses, gps, slack, recent, radius, heading, ignore).verdicts
+        judgement = reference.judge(run, truth, poses, gps, slack, recent, radius, heading, ignore)
+        verdicts = judgement.verdicts
+        print(*(f"{note}\n" for note in judgement.notes), sep="", end="")
     else:
         verdicts = presumed_verdicts(run)
     proposal = propose_threshold(run, verdicts, least=0.0 if referenced else LoopSettings().threshold)
 
-    path = prepare_output(out or results, "calibrate", ["threshold.yaml"], [config]) / "threshold.yaml"
+    path = prepare_output(out or results, "calibrate", ["threshold.yaml"], config or ()) / "threshold.yaml"
     path.write_text(f"loops:\n  threshold: {proposal.threshold}\n", "utf-8")
     word = "" if referenced else "presumed "
     print(f"{proposal.false_candidates} {word}false candidates score up to {proposal.highest_false:.3f}.")
     for label, threshold in (("This run", run.threshold), ("Proposed", proposal.threshold)):
         right, wrong = ((run.scores[verdicts == verdict] >= threshold).sum() for verdict in (RIGHT, WRONG))
         print(f"{label:9}loops.threshold={threshold:g} passes {right} {word}right and {wrong} {word}false")
-    if (verdicts == RIGHT).any() and run.scores[verdicts == RIGHT].max() < proposal.threshold:
+    if run.scores[verdicts == RIGHT].max(initial=0) < proposal.threshold and (
+        run.accepted.any() or RIGHT in verdicts
+    ):
         print("No threshold separates right from false here: check the reference, or add odometry or GPS.")
     if not referenced:
         print("A long look-alike stretch would pass as right, so only a reference can lower the default.")

@@ -58,7 +58,7 @@ def compare(
                 raise VprError(
                     f"{method} and {methods[0]} differ in evaluation.{key}; give it once, with --set"
                 )
-    check_output(out, report.FILES, [file for _, file, _ in parsed.values()])
+    check_output(out, report.FILES, [file for _, files, _ in parsed.values() for file in files or ()])
     split = read_split(Request(dataset, first.evaluation, queries, images))
     require_images(split)
     folder = prepare_output(out, "compare", ())
@@ -76,15 +76,15 @@ def compare(
 
 
 def _parse(
-    method: str, preset: str | None, config: Path | None, assignments: list[str] | None
-) -> tuple[str | None, Path | None, list[str]]:
-    """A method's own preset and file take the places of --preset and --config."""
-    assignments = list(assignments or [])
+    method: str, preset: str | None, config: list[Path] | None, assignments: list[str] | None
+) -> tuple[str | None, list[Path] | None, list[str]]:
+    """A method's own preset and files take the places of --preset and --config."""
+    assignments, files = list(assignments or []), []
     for part in [method] if Path(method).is_file() else method.split("+"):
         if "=" in part and not Path(part).is_file():
             assignments.append(part)
         elif Path(part).suffix:
-            config = Path(part)
+            files.append(Path(part))
         else:
             preset = part
-    return preset, config, assignments
+    return preset, files or config, assignments

@@ -32,7 +32,7 @@ def demo(
     settings = resolve_settings(preset, config, assignments)
     name = "drive.bag" if ros == 1 else "drive.mcap"
     files = [*RUN_FILES, "truth.tum", name]
-    check_output(out, files, [config])
+    check_output(out, files, config or ())
     drive = Drive(rate, laps=laps, seed=seed)
     with staged_output(out, "demo", files) as (folder, draft):
         write_tum(draft / "truth.tum", drive.stamps.round(6).tolist(), drive.truth)

@@ -39,7 +39,7 @@ def encode(
     )
     files = [name + suffix for name in parts for suffix in (".npy", ".names.txt")]
     results = [*files, "config.yaml", "summary.json"]
-    check_output(out, results, [config])
+    check_output(out, results, config or ())
     with Pool(settings.evaluation) as pool, staged_output(out, "encode", results) as (folder, draft):
         describer, lines = Describer(encoder, pool), []
         for name, part in parts.items():

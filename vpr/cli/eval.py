@@ -53,7 +53,7 @@ def evaluate(
     settings = resolve_settings(preset, config, assignments, evaluation_flags(radius, tolerance, scheduler))
     if descriptors and settings.evaluation.adapt:
         raise VprError("evaluation.adapt needs the images; leave it or --descriptors out")
-    check_output(out, report.FILES, [config])
+    check_output(out, report.FILES, config or ())
     split = read_split(Request(dataset, settings.evaluation, queries, images))
     source = descriptors or vpr.Encoder(settings.encoder)
     folder = prepare_output(out, "eval", ())

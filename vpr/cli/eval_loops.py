@@ -86,6 +86,7 @@ def eval_loops(
         ("Revisits", "{revisits} of {frames} frames".format_map(metrics)),
         ("Loops", counts.format_map(metrics)),
         *headline(metrics)[:-1],
+        *(("Note", note) for note in judgement.notes),
         ("Report", folder / "loop_report.html"),
     ]
     print("\n".join(f"{label:26}{text}" for label, text in rows))

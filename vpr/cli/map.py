@@ -41,7 +41,8 @@ def info(path: MapFile, as_json: Annotated[bool, typer.Option("--json", help="Pr
         return
     size = f"{summary['bytes'] / 1e6:.1f} MB"
     print(f"{printable(path)}: {summary['places']} places, {size}, format {summary['format']}")
-    print(f"encoder {summary['fingerprint']}, {summary['tiles']} x {summary['dimension']} numbers a place")
+    encoder = "model {model}, encoder {fingerprint}, {tiles} x {dimension} numbers a place"
+    print(printable(encoder.format_map(summary)))
     for recording in summary["recordings"]:
         first, last = recording["first_stamp"], recording["last_stamp"]
         print(

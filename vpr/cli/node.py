@@ -43,29 +43,24 @@ def node(
 
         # A launch file cannot leave a parameter out, so one that is empty or "unset" counts as not given.
         given = _without_blanks(link.parameters())
-        options = {"preset": preset, "config": config, "map": map_path, "recording": recording}
+        options = {"preset": preset, "config": None, "map": map_path, "recording": recording}
         chosen = {name: option or given.get(name) for name, option in options.items()}
         preset, file, map_name, recording = (
             None if value is None else str(value) for value in chosen.values()
         )
-        map_path = Path(map_name).expanduser() if map_name else None
+        map_path = Path(map_name).expanduser().absolute() if map_name else None
         if not isinstance(flag := given.pop("localise", False), bool):
             raise VprError(f"the parameter localise is true or false; got {flag!r}")
         localise = localise or flag
-        if localise and not (map_path and map_path.is_file()):
-            raise VprError("localising needs an existing map; make one with --map FILE, and give it again")
         parameters = [
             f"{name}={json.dumps(value, default=str)}" for name, value in given.items() if name not in options
         ]
-        config = Path(file).expanduser() if file else None
+        config = config or ([Path(file).expanduser()] if file else None)
         settings = resolve_settings(preset, config, parameters + (assignments or []))
         with LoopDetector(settings, map_path, read_only=localise, recording=recording) as detector:
             run_node(link, detector)
 
 
 def _without_blanks(parameters: dict) -> dict:
-    return {
-        name: _without_blanks(value) if isinstance(value, dict) else value
-        for name, value in parameters.items()
-        if value not in ("", "unset")
-    }
+    cleaned = {name: _without_blanks(v) if isinstance(v, dict) else v for name, v in parameters.items()}
+    return {name: value for name, value in cleaned.items() if value not in ("", "unset", {})}

@@ -17,7 +17,10 @@ Preset = Annotated[
         "--preset", metavar="NAME", help="fast (the default), densevlad, multivlad, sde or learned."
     ),
 ]
-Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="YAML file of settings.")]
+Config = Annotated[
+    list[Path] | None,
+    typer.Option("--config", metavar="FILE", help="YAML file of settings; a later one beats an earlier."),
+]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; see `vpr settings`.")
 ]
@@ -50,7 +53,7 @@ def evaluation_flags(radius: float | None, tolerance: int | None, scheduler: str
 
 def resolve_settings(
     preset: str | None,
-    config: Path | None,
+    config: list[Path] | None,
     assignments: list[str] | None,
     flags: dict[str, Any] | None = None,
 ) -> "Settings":

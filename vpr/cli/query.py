@@ -38,7 +38,7 @@ def query(
     from vpr.report.query import FILES, QueryReport
 
     settings, files = resolve_settings(preset, config, assignments), _image_files(images)
-    check_output(out, FILES, [path, config])
+    check_output(out, FILES, [path, *(config or ())])
     with (
         LoopDetector(settings, path, read_only=True) as detector,
         closing(ahead(partial(_answer, detector, top), files)) as answers,

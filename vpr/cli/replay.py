@@ -34,7 +34,7 @@ def replay(
     settings: Settings,
     out: Path | None,
     *,
-    config: Path | None = None,
+    config: list[Path] | None = None,
     poses: Path | None = None,
     map_path: Path | None = None,
     localise: bool = False,
@@ -44,7 +44,7 @@ def replay(
     """Write the results and print the summary. After an error or a signal they cover the frames so far."""
     if not path.exists():
         raise VprError(f"{path} does not exist; give a bag, a folder of images, a video or a data set")
-    check_output(out, RUN_FILES, [path, poses, map_path, config, settings.source.geotags])
+    check_output(out, RUN_FILES, [path, poses, map_path, settings.source.geotags, *(config or ())])
     cv2.setNumThreads(1)  # The work is already spread over the cores, a frame each.
     interruption, started = Interruption(), time.perf_counter()
     with (

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from vpr.cli.options import Assignments, Config, Out, Preset, resolve_settings
-from vpr.errors import VprError
 
 
 def run(
@@ -41,10 +40,6 @@ def run(
     """Find the loops in a recording."""
     from vpr.cli.replay import replay
 
-    if localise and not (map_path and map_path.is_file()):
-        raise VprError(
-            "--localise needs an existing map; make one with `vpr run SOURCE --map FILE` and give --map"
-        )
     flags = {
         "source.rate": rate,
         "source.image_topic": image_topic,

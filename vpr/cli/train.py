@@ -41,7 +41,7 @@ def train(
     from vpr.sources.opening import open_source
 
     settings = resolve_settings(preset, config, assignments)
-    inputs = [config, Path(settings.encoder.model)] if adapt else [config]
+    inputs = [*(config or ()), Path(settings.encoder.model) if adapt else None]
     check_output(out, FILES, inputs)
     features = open_features(settings.encoder)
     given = settings.source.model_fields_set

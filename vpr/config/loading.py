@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from importlib.resources import files
 from operator import getitem
@@ -45,15 +45,16 @@ def listed_settings(settings: Settings) -> Iterator[tuple[str, Any, str]]:
 
 
 def load_settings(
-    preset: str | None = None, file: Path | str | None = None, overrides: Mapping[str, Any] | None = None
+    preset: str | None = None,
+    file: Path | str | Sequence[Path | str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
 ) -> Settings:
-    """Overrides, by dotted key, beat the file, which beats the preset."""
+    """Overrides, by dotted key, beat the file, which beats the preset. Of several files, the last wins."""
     preset = (preset or DEFAULT_PRESET).lower()
     if preset not in preset_names():
         raise VprError(f"there is no preset {preset!r}; choose from {', '.join(preset_names())}")
     layers = [parse_yaml(files("vpr.presets").joinpath(f"{preset}.yaml").read_bytes(), preset)]
-    if file is not None:
-        layers.append(_read_file(Path(file)))
+    layers += [_read_file(Path(one)) for one in ([file] if isinstance(file, Path | str) else file or ())]
     layers.append(overrides)
 
     known = setting_fields()
@@ -76,6 +77,12 @@ def load_settings(
         key, problem = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
         got = "" if isinstance(first["input"], dict) else f" (got {str(first['input'])[:60]!r})"
         raise VprError(f"setting {key}: {problem}{got}") from error
+
+
+def checked_settings(given: object) -> Settings:
+    if not isinstance(given, Settings):
+        raise VprError(f"the settings are a {type(given).__name__}; pass vpr.load_settings(preset, file)")
+    return given
 
 
 def dump_settings(settings: Settings) -> str:
@@ -122,6 +129,8 @@ def parse_yaml(text: bytes | str, origin: str) -> Any:
 
 
 def _read_file(path: Path) -> Any:
+    if path.is_dir():
+        raise VprError(f"{path} is a folder; give the settings file, such as {path / 'config.yaml'}")
     if not path.is_file():
         raise VprError(f"the settings file {path} does not exist; check the path")
     if path.stat().st_size > MAX_FILE_BYTES:

@@ -45,7 +45,7 @@ class PlaceDatabase:
         read_only: bool = False,
     ) -> None:
         if read_only and path is None:
-            raise VprError("read-only mode localises in a saved map; give the map file")
+            raise VprError("localising needs an existing map; give its file, with --map or map_path")
         self.settings, self.encoder, self.read_only = settings, encoder, read_only
         self.path = None if path is None else Path(path)
         self.evicted = 0  # Since it was opened.

@@ -49,12 +49,12 @@ class Store:
                 mapfile.create(path, identity | {"encoder": encoder.to_bytes()})
         with closing(mapfile.open_reader(path)) as reader:
             fingerprint = mapfile.read_meta(reader, "fingerprint")
-        if fingerprint != encoder.fingerprint:
-            fingerprint = mapfile.required_encoder(path).fingerprint  # Releases may work it out differently.
-        if fingerprint != encoder.fingerprint:
+        # Releases may work a fingerprint out differently.
+        own = encoder if fingerprint == encoder.fingerprint else mapfile.required_encoder(path)
+        if own.fingerprint != encoder.fingerprint:
             raise VprError(
-                f"{path} was made with another model or other encoder settings ({fingerprint}, not "
-                f"{encoder.fingerprint}); leave out the preset and encoder settings to use the map's own"
+                f"{path} was made with another model or other encoder settings ({own.settings.model}, "
+                f"{own.fingerprint}); leave out the preset and encoder settings to use the map's own"
             )
         if not self.read_only:
             self._writer = mapfile.open_writer(path)

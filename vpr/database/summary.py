@@ -1,4 +1,4 @@
-"""What a map file holds, without loading its places or its model."""
+"""What a map file holds, without loading its places."""
 
 import json
 from contextlib import closing
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vpr.database import mapfile
+from vpr.encoding.model import Model
 
 _RECORDINGS = """
 SELECT recordings.name, count(*), count(latitude), count(pose), min(stamp), max(stamp)
@@ -24,6 +25,7 @@ def summarise(path: Path) -> dict[str, Any]:
             "places": sum(recording["places"] for recording in recordings),
             "format": mapfile.FORMAT_VERSION,
             **{name: mapfile.read_meta(connection, name) for name in ("fingerprint", "dimension")},
+            "model": Model.from_bytes(mapfile.read_meta(connection, "encoder")).info["settings"]["model"],
             "tiles": mapfile.read_meta(connection, "tiles") or 1,
             "compressed": connection.execute("SELECT count(*) FROM codes").fetchone()[0],
         }

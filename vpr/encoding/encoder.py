@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from pydantic import ValidationError
 
-from vpr.config import load_settings
+from vpr.config import Settings, checked_settings, load_settings
 from vpr.config.encoder import EncoderSettings
 from vpr.encoding import tiles
 from vpr.encoding.aggregations.base import Sums
@@ -38,7 +38,7 @@ class Encoder:
 
     def __init__(
         self,
-        settings: EncoderSettings,
+        settings: Settings | EncoderSettings,
         model: Model | None = None,
         mask: np.ndarray | None = None,
         source: FeatureSource | None = None,
@@ -48,6 +48,7 @@ class Encoder:
 
         `stores_sums` gives sums in place of vectors; see `vpr.encoding.adaptation`.
         """
+        settings = settings if isinstance(settings, EncoderSettings) else checked_settings(settings).encoder
         self.settings, self._stores_sums = settings, stores_sums
         self.source = source or open_features(settings, mask)
         needs_model = not self.source.is_global or settings.whiten or settings.quantise

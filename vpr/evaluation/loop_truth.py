@@ -22,6 +22,7 @@ class Judgement:
     revisits: np.ndarray  # For each frame: should it close a loop?
     verdicts: np.ndarray  # For each frame's best candidate: RIGHT, WRONG, or IGNORED (also if it has none).
     protocol: dict[str, Any]
+    notes: tuple[str, ...] = ()
 
 
 def judge_by_matrix(run: RunRecord, path: Path, slack: int, recent: int) -> Judgement:
@@ -45,7 +46,9 @@ def judge_by_matrix(run: RunRecord, path: Path, slack: int, recent: int) -> Judg
                 max(0, query - slack) : query + slack + 1, max(0, match - slack) : match + slack + 1
             ]
             verdicts[row] = RIGHT if window.nnz else WRONG
-    return Judgement(revisits, verdicts, {"truth": str(path), "slack": slack, "recent": recent})
+    note = f"{path} has {marked.shape[0]} rows for {run.ids[-1] + 1} frames. Is it this sequence's?"
+    protocol = {"truth": str(path), "slack": slack, "recent": recent}
+    return Judgement(revisits, verdicts, protocol, (note,) if marked.shape[0] > run.ids[-1] + 1 else ())
 
 
 def read_matrix(path: Path) -> Any:
@@ -136,7 +139,9 @@ def _judge(
     facing = (rotations * rotations[run.matches]).sum(axis=(1, 2)) >= least_trace
     right = (distances <= radius) & facing & (run.matches < last_away)
     verdicts = np.select([run.matches < 0, right, distances > outer], [IGNORED, RIGHT, WRONG], IGNORED)
-    return Judgement(revisits, verdicts, protocol | {"frames_without_reference": len(run.ids) - len(known)})
+    note = f"The path never goes {outer:g} m away, so nothing is a revisit; lower --radius and --ignore."
+    protocol = protocol | {"frames_without_reference": len(run.ids) - len(known)}
+    return Judgement(revisits, verdicts, protocol, (note,) if (away < 0).all() else ())
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vpr.config import Settings, load_settings
+from vpr.config import Settings, checked_settings, load_settings
 from vpr.database import scan
 from vpr.database.mapfile import stored_encoder
 from vpr.database.place import Place
@@ -51,12 +51,13 @@ class LoopDetector:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: Settings | None = None,
         map_path: Path | str | None = None,
         *,
         read_only: bool = False,
         recording: str | None = None,
     ) -> None:
+        settings = Settings() if settings is None else checked_settings(settings)
         # A map brings its own encoder, unless the caller has asked for a particular one.
         stored = (
             stored_encoder(Path(map_path)) if map_path and not settings.encoder.model_fields_set else None

@@ -73,7 +73,7 @@ class Recency:
         if not (self._left or self._in_sight):
             return Verdict("recent", "the database holds {:.0f} places and needs {:.0f}", 0, 1)
         since = now.progress - self._left[0][1] if self._left else 0.0
-        text = "progress since the oldest place went out of sight is {:.1f} of {:.1f}"
+        text = "since the oldest place went out of sight, the view has changed by {:.2f} and needs {:.2f}"
         return Verdict("recent", text, since, self._settings.recent_progress)
 
     def _by_instruments(self, place: Place, now: Place) -> Verdict | None:

@@ -20,6 +20,7 @@ from vpr.errors import VprError
 
 LEDGER = ".vpr-results"  # Lists the files in a folder that are ours to replace.
 COMMON_FILES = ("config.yaml", "summary.json", "report.html")
+MODEL = "model.npz"
 
 
 def check_output(out: Path | None, files: Collection[str], inputs: Iterable[Path | None] = ()) -> None:
@@ -29,6 +30,8 @@ def check_output(out: Path | None, files: Collection[str], inputs: Iterable[Path
     if out.exists() and not out.is_dir():
         raise VprError(f"{out} is a file; give --out a folder")
     ours, needed = _read_ledger(out), {path.resolve() for path in inputs if path is not None}
+    if MODEL in ours and (out / MODEL).exists() and MODEL not in files and "config.yaml" in files:
+        raise VprError(f"{out} holds a trained model and its config.yaml; give --out another folder")
     for path in (out / name for name in files):
         if path.resolve() in needed:
             raise VprError(f"{path} is an input and would be overwritten; give --out another folder")

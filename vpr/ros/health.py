@@ -23,7 +23,7 @@ class Health:
         if numbers["seconds_since_image"] > self._stream.detector.settings.node.starvation:
             warnings["starved"] = (
                 f"no image on {self._image_topic} for {numbers['seconds_since_image']:.0f} s; "
-                "check that the camera runs, or name its topic with source.image_topic"
+                "check that the camera runs, or give its whole topic, with any /compressed, as image:=TOPIC"
             )
         if numbers["dropped"] > self._dropped:
             warnings["dropped"] = (

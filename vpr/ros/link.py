@@ -11,6 +11,8 @@ from vpr.config import Settings
 from vpr.errors import VprError
 from vpr.sources.roles import TYPES
 
+_REMEDY = "source its setup.bash, and make a virtual environment with --system-site-packages"
+
 
 def message_class(role: str, topic: str, type_name: str) -> Any:
     """The class of what a publisher sends, if it is of use in this role."""
@@ -68,17 +70,15 @@ def connect(version: int | None, arguments: list[str]) -> Link:
     for argument in takewhile(lambda argument: argument != "--ros-args", arguments):
         if ":=" not in argument:
             raise VprError(f"{argument!r} is neither an option nor a ROS argument; see `vpr node --help`")
-    chosen = str(
-        version
-        or os.environ.get("ROS_VERSION")
-        or (1 if find_spec("rospy") and not find_spec("rclpy") else 2)
-    )
+    installed = [number for number, module in ((2, "rclpy"), (1, "rospy")) if find_spec(module)]
+    chosen = str(version or os.environ.get("ROS_VERSION") or next(iter(installed), ""))
+    if not chosen:
+        raise VprError(f"neither ROS 2 (rclpy) nor ROS 1 (rospy) is found; {_REMEDY}")
     try:
         adapter = import_module("vpr.ros.ros1" if chosen == "1" else "vpr.ros.ros2")
         import_module("vpr.ros.outputs")
     except ImportError as error:
         raise VprError(
-            f"ROS {chosen} cannot be imported ({str(error).splitlines()[0]}); "
-            "source its setup.bash and use a Python that sees its packages"
+            f"ROS {chosen} cannot be imported ({str(error).splitlines()[0]}); {_REMEDY}"
         ) from error
     return adapter.RosLink(arguments)

@@ -46,6 +46,7 @@ def run_node(link: Link, detector: LoopDetector) -> None:
         link.serve("reset", partial(_answer, stream.reset))
         for role, topic in reversed(topics.items()):  # Images last, so that the first has its companions.
             link.subscribe(role, topic, stream)
+        link.info(_describe_map(detector))
         link.info("ready: " + ", ".join(f"{role} on {topic}" for role, topic in topics.items()))
         checked = 0.0
         while not signals and link.spin(_TICK):
@@ -62,6 +63,15 @@ def run_node(link: Link, detector: LoopDetector) -> None:
     )
     if detector.database.path and not detector.database.read_only:
         link.info(stream.save())
+
+
+def _describe_map(detector: LoopDetector) -> str:
+    database = detector.database
+    if database.path is None:
+        return "there is no map file, so the places end with the node"
+    return (
+        f"{'only reading' if database.read_only else 'adding to'} {database.path}, of {len(database)} places"
+    )
 
 
 def _answer(action: Callable[[], str]) -> tuple[bool, str]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import genpy
@@ -16,10 +17,14 @@ from vpr.ros.link import Inbox, message_class
 class RosLink:
     def __init__(self, arguments: list[str]) -> None:
         rospy.init_node("vpr", ["vpr", *arguments], disable_signals=True)
-        self.name = rospy.get_name()
+        self.name, self._parameters = rospy.get_name(), rospy.get_param("~", {})
+        # The master would keep those of the command line, and pass them to the next start too.
+        for name in rospy.client.load_command_line_node_params(arguments):
+            with suppress(KeyError):
+                rospy.delete_param(f"~{name}")
 
     def parameters(self) -> dict[str, Any]:
-        return rospy.get_param("~", {})
+        return self._parameters
 
     def adopt(self, settings: Settings) -> None:
         """Not written to the master: it would keep them, and pass them to the next node as the user's."""

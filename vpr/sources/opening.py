@@ -48,6 +48,9 @@ def open_source(
         raise VprError(f"{error.filename} does not exist; check the path") from error
     except OSError as error:
         raise VprError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    topics = [name for name, value in source.settings if name.endswith("_topic") and value]
+    if topics and not kind[0].startswith("bags"):
+        source.note(f"This is no bag, so source.{topics[0]} has no effect.")
     if poses is not None:
         try:
             source.use_poses(Path(poses))

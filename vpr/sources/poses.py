@@ -1,6 +1,7 @@
 """Pose lists: TUM, KITTI, EuRoC, or a CSV with column titles."""
 
 import math
+import re
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ _TITLES = {
 }
 _TITLES["x"] += "|east(ing)?"
 _TITLES["y"] += "|north(ing)?"
+_HEADING = re.compile(r"(?i)heading|hdg|bearing|course|azimuth|compass|angle|orientation|rotation|psi|phi")
 _QUATERNION = ("qx", "qy", "qz", "qw")
 
 # Without titles, the number of columns tells the layout: whether a time comes first, and where the pose is.
@@ -79,8 +81,8 @@ def _layout(table: Table) -> tuple[str | int | None, Callable[[Row], list[float]
         turned = [key in columns for key in _QUATERNION]
         if any(turned) and not all(turned):
             raise VprError(f"{table.path}: a quaternion needs the four columns qx, qy, qz and qw")
-        if not any(turned) and "yaw" not in columns and len(table.header) - len(columns) >= 4:
-            raise VprError(f"{table.path}: no column is known as a rotation; use qx, qy, qz, qw, or yaw")
+        if not any(turned) and "yaw" not in columns:
+            _refuse_unknown_rotation(table)
 
         def titled(row: Row) -> list[float]:
             position = [row.number(key) if key in columns else 0.0 for key in "xyz"]
@@ -104,6 +106,16 @@ def _layout(table: Table) -> tuple[str | int | None, Callable[[Row], list[float]
         return [row.number(index) for index in positions]
 
     return 0 if stamped else None, untitled
+
+
+def _refuse_unknown_rotation(table: Table) -> None:
+    if title := next(filter(_HEADING.match, table.header), None):
+        raise VprError(
+            f"{table.path}: {title!r} may turn either way, from x or from north; "
+            "give it as yaw or yaw_deg, anticlockwise from x, or remove the column"
+        )
+    if len(table.header) - len(table.columns) >= 4:
+        raise VprError(f"{table.path}: no column is known as a rotation; use qx, qy, qz, qw, or yaw")
 
 
 def _from_angles(row: Row) -> list[float]:
