@@ -11,16 +11,23 @@ import cv2
 from threadpoolctl import threadpool_limits
 
 AREAS = sorted(p.stem for p in Path(__file__).with_name("benchmarks").glob("*.py") if p.stem != "harness")
+SETS = ("gardens_point", "lip6_outdoor", "msls_london", "tower")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("areas", nargs="*", help=f"any of {', '.join(AREAS)}; all by default")
-    parser.add_argument("--data", type=Path, default=os.environ.get("VPR_DATA"), help="default: $VPR_DATA")
+    parser.add_argument(
+        "--data", type=Path, default=os.environ.get("VPR_DATA"), help="the data sets; default: $VPR_DATA"
+    )
     parser.add_argument("--quick", action="store_true", help="shorten the soaks and skip the largest sizes")
     arguments = parser.parse_args()
-    if arguments.data is None or set(arguments.areas) - set(AREAS):
-        parser.error(f"give --data or set VPR_DATA, and choose areas from {', '.join(AREAS)}")
+    if unknown := set(arguments.areas) - set(AREAS):
+        parser.error(f"there is no area {unknown.pop()}; choose from {', '.join(AREAS)}")
+    if missing := [name for name in SETS if not (arguments.data and (arguments.data / name).is_dir())]:
+        parser.error(
+            f"--data or VPR_DATA must be a folder that holds {', '.join(missing)}; see docs/performance.md"
+        )
     sys.path.append(str(Path(__file__).resolve().parents[1]))  # Some peers are the tests' oracles.
     cv2.setNumThreads(1)
     for area in arguments.areas or AREAS:

@@ -1,4 +1,4 @@
-"""All of `process`: in a map of 10,000 places, on small and large images, and parked for ten minutes."""
+"""All of `process`: in a map of 10,000 places, and parked for ten minutes."""
 
 from collections.abc import Iterator
 from itertools import cycle, islice
@@ -58,10 +58,4 @@ def _parked(data: Path, seconds: int) -> Row:
 
 def measure(data: Path, quick: bool) -> Iterator[Row]:
     yield from _in_a_large_map(data, 2000 if quick else 10_000)
-    photos = frames(data / "tower/floor12", step=2)
-    for size in ((160, 120), (640, 480), (1920, 1080), (3840, 2160)):
-        images = [cv2.resize(photo, size, interpolation=cv2.INTER_CUBIC) for photo in photos]
-        with vpr.LoopDetector.from_preset() as detector:
-            cost = milliseconds(detector.process, images * 2).mean()
-        yield in_orbs("process, new map, {}x{}".format(*size), cost, one_orb(images[::6]))
     yield _parked(data, 20 if quick else 600)

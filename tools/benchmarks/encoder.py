@@ -1,9 +1,8 @@
-"""The encoders beside ORB and VLFeat, from 160x120 to 4K, and their kernel beside the CPU's peak rate."""
+"""The encoders beside ORB and VLFeat, and their kernel beside the CPU's peak rate."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 from benchmarks.harness import Row, frames, in_orbs, mean_milliseconds, one_orb
 
@@ -12,8 +11,6 @@ from tests import vlfeat
 from vpr.features import products
 from vpr.features.jit import kernel
 from vpr.features.simd import LANES, dot4, load, total
-
-SIZES = ((160, 120), (1280, 720), (1920, 1080), (3840, 2160))
 
 
 @kernel
@@ -61,10 +58,3 @@ def measure(data: Path, quick: bool) -> Iterator[Row]:
     yield Row("VLFeat with BLAS, 640x480", peer, "ms")
     yield Row("densevlad, 640x480", cost, "ms", f"{peer / cost:.1f}x VLFeat, cosine >= {cosine:.4f}")
     yield from _arithmetic(published, "densevlad", images[0], cost)
-
-    photos = [cv2.imread(str(path)) for path in sorted((data / "tower/floor12").glob("*.jpg"))[::15]]
-    for size in SIZES:
-        resized = [cv2.resize(photo, size, interpolation=cv2.INTER_CUBIC) for photo in photos]
-        yield in_orbs(
-            "fast, {}x{} BGR".format(*size), mean_milliseconds(fast.encode, resized), one_orb(resized)
-        )

@@ -6,11 +6,14 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+
+SIZES = ((160, 120), (640, 480), (1920, 1080), (3840, 2160))
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,13 @@ def frames(folder: Path, size: tuple[int, int] = (640, 480), step: int = 1) -> l
     """A folder's photographs in grey, at `size` = (width, height)."""
     images = (cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted(folder.glob("*.jpg"))[::step])
     return [cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in images]
+
+
+def photographs(data: Path, size: tuple[int, int], count: int) -> list[np.ndarray]:
+    """Colour frames of a walk through the tower, enlarged if need be. No speed was tuned on these."""
+    paths = sorted((data / "tower").glob("floor*/*.jpg"))
+    chosen = islice(cycle(paths), count)
+    return [cv2.resize(cv2.imread(str(path)), size, interpolation=cv2.INTER_CUBIC) for path in chosen]
 
 
 def milliseconds(work: Callable[[Any], object], items: Iterable[Any]) -> np.ndarray:

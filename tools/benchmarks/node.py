@@ -1,4 +1,7 @@
-"""The ROS 2 node on one core, fed rendered 640x480 frames from another. Needs .ci/install-ros."""
+"""The ROS 2 node on one core, fed from another with rendered RGB-D, then with photographs of each size.
+
+Needs .ci/install-ros.
+"""
 
 import json
 import os
@@ -11,12 +14,12 @@ import time
 from array import array
 from collections.abc import Iterator
 from dataclasses import astuple
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 
 import cv2
 import numpy as np
-from benchmarks.harness import Row
+from benchmarks.harness import SIZES, Row, in_orbs, one_orb, photographs
 
 from vpr.demo.drive import Drive
 from vpr.frame import Frame
@@ -34,7 +37,7 @@ def measure(data: Path, quick: bool) -> Iterator[Row]:
     if not python.exists():
         sys.exit("the node's benchmark needs ROS 2; run .ci/install-ros")
     isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    command = [*isolated, python, "-m", "benchmarks.node", "20" if quick else "300"]
+    command = [*isolated, python, "-m", "benchmarks.node", "20" if quick else "300", data]
     environment = os.environ | {
         "ROS_DOMAIN_ID": "101",
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",  # The namespace has only loopback.
@@ -94,7 +97,7 @@ class _Robot:
                     frame.image if topic == "image" else (frame.depth.clip(0, 65) * 1000).astype(np.uint16)
                 )
                 message.encoding = "16UC1" if topic == "depth" else "bgr8" if pixels.ndim == 3 else "mono8"
-                message.height, message.width, message.step = 480, 640, pixels.strides[0]
+                (message.height, message.width), message.step = pixels.shape[:2], pixels.strides[0]
                 message.data = array("B", pixels.tobytes())
         return made
 
@@ -166,7 +169,16 @@ def _rows(robot: _Robot, seconds: float) -> Iterator[Row]:
     yield Row("  memory growth", _growth(reports), "MB")
 
 
-def _main(seconds: float) -> None:
+def _sizes(robot: _Robot, data: Path) -> Iterator[Row]:
+    for size in SIZES:
+        images = photographs(data, size, 40)
+        orb = one_orb(images[::8])
+        robot.play(iter([robot.messages(Frame(image), ("image",)) for image in images]), 5, 8)
+        name = "Raw {}x{} colour at 5 Hz: sent to result received, median".format(*size)
+        yield in_orbs(name, 1000 * np.median(robot.round_trips), orb)
+
+
+def _main(seconds: float, data: Path) -> None:
     cores = sorted(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as folder:
         os.environ["ROS_LOG_DIR"] = folder
@@ -176,7 +188,8 @@ def _main(seconds: float) -> None:
         os.sched_setaffinity(0, cores[-1:])
         cv2.setNumThreads(1)
         try:
-            for row in _rows(_Robot(node.pid), seconds):
+            robot = _Robot(node.pid)
+            for row in chain(_rows(robot, seconds), _sizes(robot, data)):
                 print(json.dumps(astuple(row)), flush=True)
         finally:
             node.send_signal(signal.SIGINT)
@@ -184,5 +197,5 @@ def _main(seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    _main(float(sys.argv[1]))
+    _main(float(sys.argv[1]), Path(sys.argv[2]))
     os._exit(0)  # rclpy's spinning thread has no clean end.

@@ -16,9 +16,11 @@ from vpr.demo.drive import Drive
 from vpr.demo.recording import record_bag
 from vpr.frame import Frame
 
+_EVERY_FRAME = "--set", "loops.keyframe_shift=0"  # Even the few that show no motion are keyframes.
+
 
 def walk(data: Path, count: int) -> Iterator[Frame]:
-    """Gardens Point's two day traverses, again and again, in colour at 640x480: nearly all are keyframes."""
+    """Gardens Point's two day traverses, again and again, in colour at 640x480."""
     paths = [
         p for name in ("day_right", "day_left") for p in sorted((data / "gardens_point" / name).glob("*.jpg"))
     ]
@@ -47,7 +49,7 @@ def measure(data: Path, quick: bool) -> Iterator[Row]:
         for name, storage, compressed in (("JPEG, MCAP", "mcap", True), ("raw, ROS 1", "ros1", False)):
             bag, out = folder / f"{storage}.bag", folder / storage
             record_bag(walk(data, count), bag, storage, compressed)
-            seconds = min(command_seconds("run", bag, "--out", out) for _ in range(2))
+            seconds = min(command_seconds("run", bag, "--out", out, *_EVERY_FRAME) for _ in range(2))
             summary = json.loads((out / "summary.json").read_bytes())
             remark = f"{cores}, {summary['keyframes']} keyframes, {summary['loops']} loops; target 200"
             yield Row(
