@@ -85,7 +85,8 @@ class VectorIndex:
 
     def add(self, key: int, packed: np.ndarray) -> None:
         self._scan.extend([key], packed[None])
-        self._store.write("INSERT INTO vectors VALUES (?, ?)", (key, packed.tobytes()), ("vectors", key))
+        if self._store.path or self._settings.capacity > self._batch() or self.compressed:  # Else never read.
+            self._store.write("INSERT INTO vectors VALUES (?, ?)", (key, packed.tobytes()), ("vectors", key))
 
     def remove(self, key: int) -> None:
         if self._compressor or key not in self._scan:

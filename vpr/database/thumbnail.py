@@ -8,10 +8,9 @@ from vpr.features.image import resize, working_size
 THUMBNAIL = "thumbnail"  # The attachment's name.
 
 
-def thumbnail_sized(image: np.ndarray) -> np.ndarray:
-    return resize(image, working_size(image.shape, 160, "area"))
-
-
 def make_thumbnail(image: np.ndarray) -> bytes:
     """A JPEG of a uint8 grey or BGR image."""
-    return cv2.imencode(".jpg", thumbnail_sized(image), [cv2.IMWRITE_JPEG_QUALITY, 60])[1].tobytes()
+    width, height = working_size(image.shape, 160, "area")
+    if image.shape[1] > 4 * width:  # Averaging all of a 4K frame would take as long as encoding it.
+        image = cv2.resize(image, (2 * width, 2 * height), interpolation=cv2.INTER_NEAREST)
+    return cv2.imencode(".jpg", resize(image, (width, height)), [cv2.IMWRITE_JPEG_QUALITY, 60])[1].tobytes()

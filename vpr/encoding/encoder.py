@@ -88,7 +88,10 @@ class Encoder:
         return Encoder(EncoderSettings(), mask=self.source.mask)
 
     def describe_batch(self, images: Sequence[np.ndarray], roll: float = 0.0) -> list[Description]:
-        working = [self.source.working_image(image) for image in images]
+        return self.describe_working([self.source.working_image(image) for image in images], roll)
+
+    def describe_working(self, working: Sequence[np.ndarray], roll: float = 0.0) -> list[Description]:
+        """Of images that `source.working_image` has made."""
         if self._fused:
             summed = ((image, *self._fused(image, roll)) for image in working)
             return [self._finish(image, [sums], landmarks) for image, sums, landmarks in summed]

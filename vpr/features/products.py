@@ -19,28 +19,36 @@ LANE_INDEX = np.arange(LANES, dtype=np.int32)
 class Columns(NamedTuple):
     """Signed byte vectors, interleaved for `dot4` and padded to a multiple of COLUMN_BLOCK."""
 
-    quads: np.ndarray  # int32, dimensions / 4 x columns.
+    quads: np.ndarray  # int32, blocks x dimensions / 4 x two registers of columns.
     bias: np.ndarray  # int32, added to every product with the column.
 
 
 def pack_columns(vectors: np.ndarray, bias: np.ndarray) -> Columns:
     count, dimensions = vectors.shape
     padded = -(-count // COLUMN_BLOCK) * COLUMN_BLOCK
-    columns = Columns(np.zeros((dimensions // 4, padded), np.int32), np.full(padded, NEVER, np.int32))
-    columns.quads[:, :count] = np.ascontiguousarray(vectors, np.int8).view(np.int32).T
-    columns.bias[:count] = np.rint(bias)
-    return columns
+    plain, biases = np.zeros((padded, dimensions), np.int8), np.full(padded, NEVER, np.int32)
+    plain[:count], biases[:count] = vectors, np.rint(bias)
+    quads = _aligned(plain.size // 4).reshape(padded // (2 * LANES), dimensions // 4, 2 * LANES)
+    quads[:] = plain.view(np.int32).reshape(len(quads), 2 * LANES, dimensions // 4).swapaxes(1, 2)
+    return Columns(quads, biases)
+
+
+def _aligned(count: int) -> np.ndarray:
+    """A register that straddles two cache lines takes two loads."""
+    room = np.empty(count + 16, np.int32)
+    start = -room.__array_interface__["data"][0] % 64 // 4
+    return room[start : start + count]
 
 
 @inline
 def _block(rows: np.ndarray, row: int, columns: Columns, column: int) -> Any:
     """The products of four rows (int32 views of bytes from 0 to 127) with two registers of columns."""
-    quads, width = columns.quads.shape
+    quads = columns.quads.shape[1]
     a0 = b0 = c0 = d0 = load(columns.bias, column, LANES)
     a1 = b1 = c1 = d1 = load(columns.bias, column + LANES, LANES)
     for quad in range(quads):
-        left = load(columns.quads, quad * width + column, LANES)
-        right = load(columns.quads, quad * width + column + LANES, LANES)
+        left = load(columns.quads, column * quads + 2 * LANES * quad, LANES)
+        right = load(columns.quads, column * quads + 2 * LANES * quad + LANES, LANES)
         at = np.uintp(quad)
         a, b = splat(rows[np.uintp(row), at], LANES), splat(rows[np.uintp(row + 1), at], LANES)
         c, d = splat(rows[np.uintp(row + 2), at], LANES), splat(rows[np.uintp(row + 3), at], LANES)
@@ -67,16 +75,14 @@ def _keep_best(best: Any, left: Any, right: Any, index: Any) -> Any:
 
 
 @inline
-def _keep_best_row(best: np.ndarray, column: int, scores: Any, row: int) -> None:
-    winner = load(best, column, LANES)
-    for i in range(ROW_BLOCK):
-        winner = maximum(winner, (scores[i] << INDEX_BITS) + (row + i))
-    store(best, column, winner)
+def _keep_highest(highest: np.ndarray, column: int, scores: Any) -> None:
+    of_block = maximum(maximum(scores[0], scores[1]), maximum(scores[2], scores[3]))
+    store(highest, column, maximum(load(highest, column, LANES), of_block))
 
 
 @kernel
 def find_best(rows: np.ndarray, columns: Columns, of_row: np.ndarray, of_column: np.ndarray | None) -> None:
-    """Each row's best column and, if asked, each column's best row, as `score << INDEX_BITS | index`."""
+    """Each row's best column, as `score << INDEX_BITS | index`, and, if asked, each column's best score."""
     if of_column is not None:
         of_column[:] = _LOWEST
     for row in range(0, len(rows), ROW_BLOCK):
@@ -87,7 +93,7 @@ def find_best(rows: np.ndarray, columns: Columns, of_row: np.ndarray, of_column:
             a, b = _keep_best(a, left[0], right[0], index), _keep_best(b, left[1], right[1], index)
             c, d = _keep_best(c, left[2], right[2], index), _keep_best(d, left[3], right[3], index)
             if of_column is not None:
-                _keep_best_row(of_column, column, left, row)
-                _keep_best_row(of_column, column + LANES, right, row)
+                _keep_highest(of_column, column, left)
+                _keep_highest(of_column, column + LANES, right)
         of_row[row], of_row[row + 1] = largest(a), largest(b)
         of_row[row + 2], of_row[row + 3] = largest(c), largest(d)

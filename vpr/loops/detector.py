@@ -14,7 +14,7 @@ from vpr.database import scan
 from vpr.database.mapfile import stored_encoder
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
-from vpr.database.thumbnail import THUMBNAIL, make_thumbnail, thumbnail_sized
+from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
 from vpr.encoding.description import Description
 from vpr.encoding.encoder import Encoder
 from vpr.frame import Camera, Frame, FrameId
@@ -42,7 +42,7 @@ class Prepared:
     description: Description
     matcher: Matcher
     keyframe: Keyframe
-    small: np.ndarray
+    working: np.ndarray  # The image as the encoder sees it.
     attachments: dict[str, bytes] | None = None  # Otherwise made only if the frame becomes a place.
 
 
@@ -112,11 +112,7 @@ class LoopDetector:
     def prepare(self, frame: Frame) -> Prepared:
         """Do ahead of time all that can be, for `process_frame`."""
         prepared = self._encode(frame)
-        return (
-            prepared
-            if self.database.read_only
-            else replace(prepared, attachments=self.attachments(frame, prepared.small))
-        )
+        return prepared if self.database.read_only else replace(prepared, attachments=self.attachments(frame))
 
     def process_frame(self, frame: Frame, prepared: Prepared | None = None) -> Result:
         prepared = prepared or self._encode(frame)
@@ -134,7 +130,8 @@ class LoopDetector:
         travelled, notes = self._odometer.advance(frame.pose, frame.gps, continuous=step < LONGEST_STEP)
         geotags = frame.stamp, frame.pose, frame.gps
         place = Place(frame_id, self.recording, *geotags, frame.name, travelled, self._progress)
-        rolled, measure = partial(self._describe, frame.image), cache(partial(self._measure, frame))
+        rolled = partial(self._describe, frame.image, prepared.working)
+        measure = cache(partial(self._measure, frame))
         decision = self._tracker.decide(
             Query(frame, place, notes, step, description, matcher, rolled, measure)
         )
@@ -145,9 +142,9 @@ class LoopDetector:
         kept = None if self.database.read_only else self._keep(frame, prepared, place, notes, loop)
         return answer(verdict.gate, str(verdict), loop, candidates, decision.best, kept, description.vector)
 
-    def attachments(self, frame: Frame, small: np.ndarray | None = None) -> dict[str, bytes]:
-        """The pictures that a place keeps. `small` is the image at thumbnail size, if that is at hand."""
-        attachments = {THUMBNAIL: make_thumbnail(frame.image if small is None else small)}
+    def attachments(self, frame: Frame) -> dict[str, bytes]:
+        """The pictures that a place keeps."""
+        attachments = {THUMBNAIL: make_thumbnail(frame.image)}
         if self.cascade:
             attachments[PICTURE] = make_picture(frame.image)
         if frame.camera and (packed := self._metric.pack(frame)):
@@ -158,7 +155,7 @@ class LoopDetector:
         self, image: np.ndarray, top: int = 5, gps: GpsFix | ArrayLike | None = None
     ) -> list[Candidate]:
         """The places most like a single image, best first. Nothing is added, and nothing is vouched for."""
-        description = self._describe(image)
+        description = self._describe(image, self.encoder.source.working_image(image))
         if description.blank:
             return []
         return self._tracker.search.locate(
@@ -201,14 +198,14 @@ class LoopDetector:
         self.close()
 
     def _encode(self, frame: Frame) -> Prepared:
-        description = self._describe(frame.image)
+        working = self.encoder.source.working_image(frame.image)
+        description = self._describe(frame.image, working)
         matcher = Matcher(description.landmarks)
-        small = thumbnail_sized(frame.image)
-        keyframe = Keyframe(matcher.landmarks.thinned(), glimpse(small), frame.pose)
-        return Prepared(description, matcher, keyframe, small)
+        keyframe = Keyframe(matcher.landmarks.thinned(), glimpse(working), frame.pose)
+        return Prepared(description, matcher, keyframe, working)
 
-    def _describe(self, image: np.ndarray, roll: float = 0.0) -> Description:
-        return self.encoder.with_landmarks(self.encoder.describe(image, roll), image, roll)
+    def _describe(self, image: np.ndarray, working: np.ndarray, roll: float = 0.0) -> Description:
+        return self.encoder.with_landmarks(self.encoder.describe_working([working], roll)[0], image, roll)
 
     @cached_property
     def _metric(self) -> "MetricEstimator":
@@ -224,9 +221,7 @@ class LoopDetector:
         self, frame: Frame, prepared: Prepared, place: Place, notes: Notes, loop: Candidate | None
     ) -> Place:
         description = replace(prepared.description, landmarks=prepared.keyframe.landmarks)
-        attachments = (prepared.attachments or self.attachments(frame, prepared.small)) | {
-            NOTES: notes.to_bytes()
-        }
+        attachments = (prepared.attachments or self.attachments(frame)) | {NOTES: notes.to_bytes()}
         place = self.database.add(place, description, attachments, loop.place.key if loop else None)
         self._tracker.recency.add(self._memory.remember(place, notes, description.landmarks))
         self._keyframes += 1
