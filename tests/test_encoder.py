@@ -121,7 +121,7 @@ def test_the_byte_product_is_exact(blocks, count, dimensions, seed):
     exact = rows.astype(int) @ vectors.T
     assert np.array_equal(of_row >> INDEX_BITS, exact.max(axis=1))
     assert np.array_equal(exact[np.arange(len(rows)), of_row & INDEX_MASK], exact.max(axis=1))
-    assert np.array_equal(of_column[:count], exact.max(axis=0))
+    assert np.array_equal(of_column[:count] >> INDEX_BITS, exact.max(axis=0))
 
 
 @pytest.mark.parametrize("level", ["avx2", "portable"])

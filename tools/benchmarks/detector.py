@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from benchmarks.harness import Row, frames, in_orbs, milliseconds, one_orb
+from benchmarks.harness import Row, frames, in_orbs, milliseconds, one_orb, photographs
 
 import vpr
 from vpr.database.place import Place
@@ -22,20 +22,23 @@ def _fill(detector: vpr.LoopDetector, photos: list[np.ndarray], count: int) -> N
         detector.database.add(place, prepared.description, prepared.attachments)
 
 
-def _in_a_large_map(data: Path, count: int) -> Iterator[Row]:
+def _in_a_large_map(data: Path, count: int, rounds: int) -> Iterator[Row]:
+    """Like ORB's, the figures are those of the best round. Each starts from a map of its own."""
     photos = frames(data / "msls_london/database", (320, 240))
     first, day, night = (frames(data / "gardens_point" / n) for n in ("day_right", "day_left", "night_right"))
-    for name, images in (("day", first + day), ("night", first + night)):
-        with vpr.LoopDetector.from_preset() as detector:
-            detector.warm_up()
-            _fill(detector, photos, count)
-            detector.database.flush()
-            gates: list[str] = []
-            times = milliseconds(lambda image: gates.append(detector.process(image).gate), images)  # noqa: B023
-        orb = one_orb(images[::4])
-        yield in_orbs(
-            f"process, {count:,} places, {gates.count('loop')} {name} loops in 400: mean", times.mean(), orb
-        )
+    indoors = photographs(data, (640, 480), 200) * 2
+    for name, images in (("day", first + day), ("night", first + night), ("indoor, colour,", indoors)):
+        runs = []
+        for _ in range(rounds):
+            with vpr.LoopDetector.from_preset() as detector:
+                detector.warm_up()
+                _fill(detector, photos, count)
+                detector.database.flush()
+                gates: list[str] = []
+                runs.append(milliseconds(lambda image: gates.append(detector.process(image).gate), images))  # noqa: B023
+        times, orb = min(runs, key=np.mean), one_orb(images[::2])
+        title = f"process, {count:,} places, {gates.count('loop')} {name} loops in 400: mean"
+        yield in_orbs(title, times.mean(), orb)
         yield in_orbs("  99th percentile", np.percentile(times, 99), orb)
 
 
@@ -57,5 +60,5 @@ def _parked(data: Path, seconds: int) -> Row:
 
 
 def measure(data: Path, quick: bool) -> Iterator[Row]:
-    yield from _in_a_large_map(data, 2000 if quick else 10_000)
+    yield from _in_a_large_map(data, 2000 if quick else 10_000, 1 if quick else 3)
     yield _parked(data, 20 if quick else 600)

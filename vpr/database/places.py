@@ -234,7 +234,7 @@ class PlaceDatabase:
             return self._catalogue.near(gps, radius)
 
     def _checked(self, vectors: np.ndarray, axes: int) -> np.ndarray:
-        vectors = np.ascontiguousarray(vectors, np.float32)
+        vectors = np.require(vectors, np.float32, ["C", "W"])  # One form, so that one kernel serves.
         if vectors.ndim != axes or vectors.shape[-1] != self.encoder.dimension:
             raise VprError(
                 f"this map's vectors have {self.encoder.dimension} numbers; got shape {vectors.shape}"

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _COMMIT_SECONDS = 0.25
 _MAX_QUEUED = 1024  # Statements. A caller who outruns the disk commits them itself.
+_TEMPORARY_BATCH = 16  # A temporary map has no thread, so frames pay: seldom, and never much.
 
 
 class Store:
@@ -147,7 +148,7 @@ class Store:
             raise VprError("the database is closed")
         if self.read_only:
             raise VprError(f"{self.path} is open read-only; open it for writing to change its places")
-        if self.path is None or self._failed or len(self._queue) > _MAX_QUEUED:
+        if self._failed or len(self._queue) > (_MAX_QUEUED if self.path else _TEMPORARY_BATCH):
             self.commit()
 
     def close(self) -> None:

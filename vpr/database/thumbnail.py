@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from vpr.features.image import resize, working_size
+from vpr.features.image import working_size
 
 THUMBNAIL = "thumbnail"  # The attachment's name.
 
@@ -11,6 +11,8 @@ THUMBNAIL = "thumbnail"  # The attachment's name.
 def make_thumbnail(image: np.ndarray) -> bytes:
     """A JPEG of a uint8 grey or BGR image."""
     width, height = working_size(image.shape, 160, "area")
-    if image.shape[1] > 4 * width:  # Averaging all of a 4K frame would take as long as encoding it.
+    # Each pixel is the mean of four. To average all of a 4K frame would take as long as encoding it.
+    if image.shape[1] > 4 * width:
         image = cv2.resize(image, (2 * width, 2 * height), interpolation=cv2.INTER_NEAREST)
-    return cv2.imencode(".jpg", resize(image, (width, height)), [cv2.IMWRITE_JPEG_QUALITY, 60])[1].tobytes()
+    small = cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
+    return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 60])[1].tobytes()

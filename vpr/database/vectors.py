@@ -9,16 +9,20 @@ from numba import types
 from numba.extending import intrinsic
 
 from vpr.features.jit import inline, kernel
-from vpr.features.products import ROW_BLOCK, multiply, pack_columns
+from vpr.features.products import ROW_BLOCK, multiply, pack_columns, round_to_bytes
 
 SCALE_BYTES = 4
 SUM_UNIT = 2.0**-36  # Ten million unit vectors add up in int64 without overflow.
 
 
+@kernel
 def pack(vectors: np.ndarray) -> np.ndarray:
-    scales = np.abs(vectors).max(axis=1, keepdims=True) / np.float32(127)
-    values = np.rint(vectors / np.maximum(scales, np.float32(1e-30))).astype(np.int8)
-    return np.concatenate([values, scales.view(np.int8)], axis=1)
+    packed = np.empty((len(vectors), vectors.shape[1] + SCALE_BYTES), np.int8)
+    scale = np.empty(1, np.float32)
+    for row in range(len(vectors)):
+        scale[0] = round_to_bytes(vectors[row], packed[row])
+        packed[row, -SCALE_BYTES:] = scale.view(np.int8)
+    return packed
 
 
 def _scales(packed: np.ndarray) -> np.ndarray:

@@ -23,11 +23,11 @@ class DenseGrid:
     def scales(self, grey: np.ndarray, roll: float = 0.0) -> list[tuple[Scale, np.ndarray]]:
         """For each bin size, smallest first: the pooled gradients, and which descriptors may be used."""
         settings = self._settings
-        levels = (rotate(grey, roll) if roll else grey) * np.float32(1 / 255)
+        turned = rotate(grey, roll) if roll else np.require(grey, requirements=["C", "W"])
         scales = []
         for size in sorted(settings.bin_sizes):
             margin = int(1.5 * (max(settings.bin_sizes) - size))  # Gives all sizes the same centres.
-            scale = rootsift.pool(levels, size, settings.step, margin, settings.min_contrast)
+            scale = rootsift.pool(turned, size, settings.step, margin, settings.min_contrast)
             clear = self._clear(grey.shape, size, roll)[
                 int(scale.first) :: scale.step, int(scale.first) :: scale.step
             ]

@@ -40,6 +40,19 @@ def _aligned(count: int) -> np.ndarray:
     return room[start : start + count]
 
 
+@kernel
+def round_to_bytes(row: np.ndarray, out: np.ndarray) -> float:
+    """Scale a float32 row to fill the range of int8, and return the size of one step."""
+    bits, most = row.view(np.int32), np.int32(0)
+    for j in range(len(row)):  # As integers, magnitudes keep their order and their maximum vectorises.
+        most = max(most, np.int32(bits[j] & np.int32(0x7FFFFFFF)))
+    scale = np.int32(most).view(np.float32) / np.float32(127)
+    factor = np.float32(1) / max(scale, np.float32(1e-30))
+    for j in range(len(row)):
+        out[j] = np.int8(np.int32(np.rint(row[j] * factor)))
+    return float(scale)
+
+
 @inline
 def _block(rows: np.ndarray, row: int, columns: Columns, column: int) -> Any:
     """The products of four rows (int32 views of bytes from 0 to 127) with two registers of columns."""
@@ -75,14 +88,16 @@ def _keep_best(best: Any, left: Any, right: Any, index: Any) -> Any:
 
 
 @inline
-def _keep_highest(highest: np.ndarray, column: int, scores: Any) -> None:
-    of_block = maximum(maximum(scores[0], scores[1]), maximum(scores[2], scores[3]))
-    store(highest, column, maximum(load(highest, column, LANES), of_block))
+def _keep_best_row(best: np.ndarray, column: int, scores: Any, row: int) -> None:
+    winner = load(best, column, LANES)
+    for i in range(ROW_BLOCK):
+        winner = maximum(winner, (scores[i] << INDEX_BITS) + (row + i))
+    store(best, column, winner)
 
 
 @kernel
 def find_best(rows: np.ndarray, columns: Columns, of_row: np.ndarray, of_column: np.ndarray | None) -> None:
-    """Each row's best column, as `score << INDEX_BITS | index`, and, if asked, each column's best score."""
+    """Each row's best column and, if asked, each column's best row, as `score << INDEX_BITS | index`."""
     if of_column is not None:
         of_column[:] = _LOWEST
     for row in range(0, len(rows), ROW_BLOCK):
@@ -93,7 +108,7 @@ def find_best(rows: np.ndarray, columns: Columns, of_row: np.ndarray, of_column:
             a, b = _keep_best(a, left[0], right[0], index), _keep_best(b, left[1], right[1], index)
             c, d = _keep_best(c, left[2], right[2], index), _keep_best(d, left[3], right[3], index)
             if of_column is not None:
-                _keep_highest(of_column, column, left)
-                _keep_highest(of_column, column + LANES, right)
+                _keep_best_row(of_column, column, left, row)
+                _keep_best_row(of_column, column + LANES, right, row)
         of_row[row], of_row[row + 1] = largest(a), largest(b)
         of_row[row + 2], of_row[row + 3] = largest(c), largest(d)

@@ -3,7 +3,6 @@
 from functools import cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from vpr.features import simd
@@ -31,11 +30,9 @@ class Scale(NamedTuple):
 
 
 def pool(grey: np.ndarray, size: int, step: int, margin: int, min_contrast: float) -> Scale:
-    """`grey` is float32 from 0 to 1. The grid starts `margin` pixels in; `step` divides the bin size."""
-    taps = 2 * ((size + 1) // 2) + 1  # Three sigmas each way.
-    smooth = cv2.GaussianBlur(grey, (taps, taps), size / 6, borderType=cv2.BORDER_REPLICATE)
+    """`grey` is uint8. The grid starts `margin` pixels in; `step` divides the bin size."""
     stride = size // step
-    cells = _pool_gradients(smooth, step, stride, margin)
+    cells = _pool_gradients(_smoothed(grey, _gaussian(size)), step, stride, margin)
     rows, columns = (max(0, length - 3 * stride) for length in cells.shape[:2])
     min_mass = min_contrast * (3 * size + 1) ** 2
     return Scale(cells, stride, _window(size), min_mass, rows, columns, margin + 1.5 * size, step)
@@ -46,6 +43,38 @@ def _window(size: int) -> np.ndarray:
     distance = np.arange(1 - size, size) - size * (np.arange(4)[:, None] - 1.5)
     means = np.exp(-0.5 * (distance / (size * _WINDOW_SIZE)) ** 2).mean(axis=1)
     return np.outer(means, means).astype(np.float32).ravel()
+
+
+@cache
+def _gaussian(size: int) -> np.ndarray:
+    """From the middle outwards, for three sigmas."""
+    half = np.exp(-0.5 * (np.arange((size + 1) // 2 + 1) / (size / 6)) ** 2)
+    return (half / (2 * half.sum() - 1)).astype(np.float32)
+
+
+@kernel
+def _smoothed(grey: np.ndarray, taps: np.ndarray) -> np.ndarray:
+    """Blurred, with the border repeated, and from 0 to 1."""
+    (height, width), reach = grey.shape, len(taps) - 1
+    span = -(-width // 16) * 16
+    out = np.empty(height * width + 16, np.float32)  # A row's last register spills into the next row.
+    line = np.zeros(span + 2 * reach, np.float32)
+    inner = line[reach:]
+    for y in range(height):
+        middle = grey[y]
+        for x in range(width):
+            inner[x] = f32(middle[x]) * taps[0]
+        for tap in range(1, reach + 1):
+            above, below, weight = grey[max(y - tap, 0)], grey[min(y + tap, height - 1)], taps[tap]
+            for x in range(width):
+                inner[x] += f32(np.int32(np.int32(above[x]) + np.int32(below[x]))) * weight
+        _repeat_edges(line, reach, width)
+        for x in range(reach, reach + span, 16):
+            value = load(line, x, 16) * taps[0]
+            for tap in range(1, reach + 1):
+                value = value + (load(line, x - tap, 16) + load(line, x + tap, 16)) * taps[tap]
+            store(out, y * width + x - reach, value * (1 / 255))
+    return out[: height * width].reshape(height, width)
 
 
 @kernel

@@ -95,10 +95,9 @@ def _align(
 
     matches = np.full((4, count + _LANES), _NOWHERE, np.int16)  # x, y and the shift in each.
     found = 0
-    for i in range(count - 1, -1, -1):
+    for i in range(count):
         j = of_place[i] & INDEX_MASK
-        if 0 < of_place[i] >> INDEX_BITS == of_query[j]:
-            of_query[j] = 0  # Of several that tie, one has it.
+        if of_place[i] >> INDEX_BITS > 0 and of_query[j] & INDEX_MASK == i:
             for axis in range(2):
                 matches[axis, found] = place_cells[axis, i]
                 matches[2 + axis, found] = query_cells[axis, j] - place_cells[axis, i]

@@ -6,9 +6,9 @@ import numpy as np
 
 from vpr.features.jit import kernel
 from vpr.features.networks.runtime import torch
+from vpr.features.products import round_to_bytes
 
 Tensor = Any
-_LARGEST = np.float32(127)
 
 
 class Bytes(NamedTuple):
@@ -40,22 +40,10 @@ class IntegerLinear:
 
 
 @kernel
-def _round_row(row: np.ndarray, out: np.ndarray) -> float:
-    bits, most = row.view(np.int32), np.int32(1 << 23)
-    for j in range(len(row)):  # As integers, magnitudes keep their order and their maximum vectorises.
-        most = max(most, np.int32(bits[j] & np.int32(0x7FFFFFFF)))
-    scale = np.int32(most).view(np.float32) / _LARGEST
-    factor = np.float32(1) / max(scale, np.float32(1e-30))
-    for j in range(len(row)):
-        out[j] = np.int8(np.int32(np.rint(row[j] * factor)))
-    return float(scale)
-
-
-@kernel
 def _to_bytes(rows: np.ndarray) -> Bytes:
     out = Bytes(np.empty(rows.shape, np.int8), np.empty(len(rows), np.float32))
     for i in range(len(rows)):
-        out.scales[i] = _round_row(rows[i], out.values[i])
+        out.scales[i] = round_to_bytes(rows[i], out.values[i])
     return out
 
 
@@ -72,7 +60,7 @@ def _gelu(products: np.ndarray, of_row: np.ndarray, of_column: np.ndarray, bias:
             p = np.float32(0.115194) + a * (np.float32(0.000344) + a * np.float32(0.019527))
             p = np.float32(1) + a * (np.float32(0.196854) + a * p)
             row[j] = np.float32(0.5) * (x + a - a / ((p * p) * (p * p)))
-        out.scales[i] = _round_row(row, out.values[i])
+        out.scales[i] = round_to_bytes(row, out.values[i])
     return out
 
 
