@@ -92,7 +92,7 @@ def test_train_learns_from_geotags_what_to_ignore(transformers, cli, tmp_path):
         return (similarities.diagonal() - (similarities - 2 * np.eye(40)).max(axis=1)).mean()
 
     assert lead(16) > lead(0) + 0.05
-    record = json.loads((tmp_path / "8/summary.json").read_text())["finetuning"]
+    record = json.loads((tmp_path / "16/summary.json").read_text())["finetuning"]
     assert record["queries"] == 80 and record["losses"][-1] < record["losses"][0] / 2
 
 

@@ -46,8 +46,8 @@ def grid_landmarks(
     features: LocalFeatures, projection: np.ndarray, settings: EncoderSettings
 ) -> Landmarks | None:
     root, size = settings.roots[0], min(settings.landmark_dimensions, len(projection) // 32 * 32)
-    if features.landmarks or features.grid is None or not size:
-        return features.landmarks
+    if features.grid is None or not size:
+        return None
     every = landmarks.spacing(features.grid.size)
     cells = features.grid[::every, ::every]
     chosen = cells[cells >= 0]

@@ -111,7 +111,7 @@ class Encoder:
     def _aggregate(self, image: np.ndarray, features: LocalFeatures) -> Description:
         if self.pipeline is None:
             vectors = reduce(unit(features.descriptors), self.model.arrays, self.settings)
-            return Description(vectors, features.landmarks, is_blank(to_grey(image)))
+            return Description(vectors, None, is_blank(to_grey(image)))
         landmarks = grid_landmarks(features, self.model.arrays["projection"], self.settings)
         return self._finish(to_grey(image), self.pipeline.sums(features), landmarks)
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from vpr.config.encoder import EncoderSettings
 from vpr.features.image import resize, to_grey, working_size
-from vpr.features.landmarks import Landmarks
 from vpr.parallel import batches
 
 
@@ -20,7 +19,6 @@ class LocalFeatures:
     scales: np.ndarray | None = None  # Above 0, in any unit.
     orientations: np.ndarray | None = None  # From 0, in any unit.
     grid: np.ndarray | None = None  # Rows x columns of feature numbers, -1 for none: these become landmarks.
-    landmarks: Landmarks | None = None  # For a source that makes its own.
 
     def drawn(self, count: int, random: np.random.Generator) -> "LocalFeatures":
         """The descriptors and positions of at most `count`, to train on."""
