@@ -14,7 +14,7 @@ import time
 from array import array
 from collections.abc import Iterator
 from dataclasses import astuple
-from itertools import chain, cycle
+from itertools import cycle
 from pathlib import Path
 
 import cv2
@@ -37,14 +37,15 @@ def measure(data: Path, quick: bool) -> Iterator[Row]:
     if not python.exists():
         sys.exit("the node's benchmark needs ROS 2; run .ci/install-ros")
     isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    command = [*isolated, python, "-m", "benchmarks.node", "20" if quick else "300", data]
     environment = os.environ | {
         "ROS_DOMAIN_ID": "101",
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",  # The namespace has only loopback.
         "FASTRTPS_DEFAULT_PROFILES_FILE": str(tools.parent / "launch/fastdds.xml"),
     }
-    output = subprocess.check_output(command, cwd=tools, env=environment, text=True)
-    yield from (Row(*json.loads(line)) for line in output.splitlines())
+    for part in ("drive", "sizes"):
+        command = [*isolated, python, "-m", "benchmarks.node", part, "20" if quick else "300", data]
+        output = subprocess.check_output(command, cwd=tools, env=environment, text=True)
+        yield from (Row(*json.loads(line)) for line in output.splitlines())
 
 
 class _Robot:
@@ -131,6 +132,7 @@ def _rows(robot: _Robot, seconds: float) -> Iterator[Row]:
     lap = len(Drive(_DRIVE_RATE, laps=1))
     drive = Drive(_DRIVE_RATE, (640, 480), laps=2 + (seconds + brief) * RATE / lap)
     order = iter([*range(0, lap, 3), *range(lap, len(drive))])
+    drive[0]  # Loads the renderer, after which the late frames would come in one burst.
 
     def stream(*topics: str) -> Iterator[dict]:
         return (robot.messages(drive[index], topics) for index in order)
@@ -178,7 +180,7 @@ def _sizes(robot: _Robot, data: Path) -> Iterator[Row]:
         yield in_orbs(name, 1000 * np.median(robot.round_trips), orb)
 
 
-def _main(seconds: float, data: Path) -> None:
+def _main(part: str, seconds: float, data: Path) -> None:
     cores = sorted(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as folder:
         os.environ["ROS_LOG_DIR"] = folder
@@ -189,7 +191,7 @@ def _main(seconds: float, data: Path) -> None:
         cv2.setNumThreads(1)
         try:
             robot = _Robot(node.pid)
-            for row in chain(_rows(robot, seconds), _sizes(robot, data)):
+            for row in _sizes(robot, data) if part == "sizes" else _rows(robot, seconds):
                 print(json.dumps(astuple(row)), flush=True)
         finally:
             node.send_signal(signal.SIGINT)
@@ -197,5 +199,5 @@ def _main(seconds: float, data: Path) -> None:
 
 
 if __name__ == "__main__":
-    _main(float(sys.argv[1]), Path(sys.argv[2]))
+    _main(sys.argv[1], float(sys.argv[2]), Path(sys.argv[3]))
     os._exit(0)  # rclpy's spinning thread has no clean end.
