@@ -102,8 +102,9 @@ class Tracker:
         trailing = self.search.verify(look.matcher, behind) if behind else None
         judgement = self._rivals.judge(look.matches, supports, trailing)
         carried = self._sequences.follow(look.matches, [s.gps_agrees for s in supports], query.step)
+        measured = None
         if query.frame.depth is not None or query.frame.right is not None:
-            self._measure_one(query, look, judgement, (1 + carried) * [s.weight for s in supports])
+            measured = self._measure_one(query, look, judgement, (1 + carried) * [s.weight for s in supports])
         if self._cascade:
             self._cascade.review(
                 query.frame.image, look.roll, look.matches, trailing, judgement, carried, _OWN_EVIDENCE
@@ -116,7 +117,7 @@ class Tracker:
         self._sure = False
         if not len(standing_out):
             return Decision(self._explain_weak(look.matches[strongest], judgement, strongest))
-        decision = self._choose(query, look, standing_out, judgement, supports)
+        decision = self._choose(query, look, standing_out, judgement, supports, measured)
         self._sure = bool(decision.revisited) and self._is_sure(look)
         return decision
 
@@ -160,8 +161,13 @@ class Tracker:
             return look(best.roll, best.vector, best.matcher)
         return looks[0]
 
-    def _measure_one(self, query: Query, look: _Look, judgement: Judgement, prospects: np.ndarray) -> None:
-        """In one room, every earlier pass is a rival to every other. Geometry can see past that."""
+    def _measure_one(
+        self, query: Query, look: _Look, judgement: Judgement, prospects: np.ndarray
+    ) -> int | None:
+        """In one room, every earlier pass is a rival to every other. Geometry can see past that.
+
+        Returns the index of the match that has a metric pose, if any.
+        """
         agreements = np.array([match.agreement for match in look.matches])
         eligible = agreements > np.maximum(
             _WORTH_MEASURING * self._settings.chance_agreement, judgement.trailing
@@ -172,6 +178,8 @@ class Tracker:
             constraint = query.measure(look.matches[index].remembered.place)
             if constraint and constraint.has_scale:
                 judgement.evidence[index] = max(judgement.evidence[index], _MEASURED)
+                return index
+        return None
 
     def _choose(
         self,
@@ -180,6 +188,7 @@ class Tracker:
         standing_out: np.ndarray,
         judgement: Judgement,
         supports: list[Support],
+        measured: int | None,
     ) -> Decision:
         threshold, evidence = self._settings.threshold, self._sequences.evidence
         # One bad fix must not break a sequence that GPS has been agreeing with.
@@ -189,8 +198,11 @@ class Tracker:
                 for s, grace in zip(supports, self._sequences.grace, strict=True)
             ]
         )
+        # Of several loops, one with a metric pose is the surest, and spares measuring a second.
+        proven = measured is not None and score(evidence[measured] * weights[measured]) > threshold
         first, *others = sorted(
-            standing_out, key=lambda i: (-evidence[i] * weights[i], -judgement.evidence[i])
+            standing_out,
+            key=lambda i: (not (proven and i == measured), -evidence[i] * weights[i], -judgement.evidence[i]),
         )
         best_score = score(evidence[first] * weights[first])
         if best_score > threshold:
