@@ -43,7 +43,9 @@ class Cache:
         path = cache_path()
         try:
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            self._connection = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                path, timeout=60, isolation_level=None, check_same_thread=False
+            )
             self._connection.executescript(_SCHEMA)
             self._limit = min(limit, (path.stat().st_size + shutil.disk_usage(path).free) / 2)
         except (OSError, sqlite3.DatabaseError) as error:
