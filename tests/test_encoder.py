@@ -13,7 +13,7 @@ import vpr
 from tests import vlfeat
 from tests.scenes import mural
 from vpr.features.products import INDEX_BITS, INDEX_MASK, find_best, pack_columns
-from vpr.loops.rerank import Matcher
+from vpr.matching.alignment import Matcher
 
 
 @pytest.fixture(scope="module")

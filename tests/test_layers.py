@@ -9,6 +9,7 @@ LAYERS = [
     {"errors", "config", "geometry", "frame", "parallel", "sampling"},
     {"features"},
     {"encoding"},
+    {"matching"},
     {"database"},
     {"loops"},
     {"sources"},

@@ -19,7 +19,7 @@ from vpr.encoding.finetuning import Sighting, finetune
 from vpr.encoding.normalise import unit
 from vpr.encoding.training import train
 from vpr.features.networks.dinov2 import Dinov2
-from vpr.loops.rerank import rerank
+from vpr.matching.alignment import rerank
 from vpr.sources.geotags import parse_at_name
 from vpr.sources.images import find_images, read_image
 

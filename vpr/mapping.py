@@ -19,8 +19,8 @@ from vpr.frame import Frame
 from vpr.geometry import as_pose
 from vpr.loops.detector import LoopDetector
 from vpr.loops.motion import LONGEST_STEP, Keyframe, step_from
-from vpr.loops.rerank import Matcher
 from vpr.loops.result import Verdict
+from vpr.matching.alignment import Matcher
 from vpr.parallel import ahead
 from vpr.sources.folder import FolderSource
 from vpr.sources.geotags import parse_at_name, photo_position, read_geotags

@@ -12,7 +12,7 @@ from vpr.config.graph import GraphSettings
 from vpr.demo.drive import Drive
 from vpr.frame import Camera, Frame
 from vpr.geometry import GpsFix, as_pose
-from vpr.loops.result import Constraint
+from vpr.matching.constraint import Constraint
 from vpr.report.optimise import correct_trajectory
 
 INFORMATION = np.diag(1 / np.square([0.02, 0.01, 0.05, 0.002, 0.001, 0.004]))

@@ -11,7 +11,7 @@ from benchmarks.harness import Row, mean_milliseconds
 from vpr.config import Settings
 from vpr.demo.drive import Drive
 from vpr.geometry import invert, rotation_angle
-from vpr.loops.metric import MetricEstimator
+from vpr.matching.estimator import MetricEstimator
 from vpr.sources.opening import open_source
 from vpr.sources.poses import read_poses
 

@@ -134,7 +134,7 @@ class _Run:
 
     def finish(self, stopped: str | None, truth: np.ndarray | None) -> dict[str, Any]:
         self._detection.close()
-        notes = [*filter(None, [stopped]), *self._source.notes]
+        notes = [*filter(None, [stopped]), *self._source.notes, *self._detector.notes]
         correction = self._correct(notes)
         files, gates, database = self._files, self._samples.gates, self._detector.database
         frames, streaming = gates.total(), self._elapsed - self._first_result

@@ -122,7 +122,7 @@ def rerank_all(
 
 
 def _rerank(query: Landmarks, places: list[Landmarks], similarities: np.ndarray) -> np.ndarray:
-    from vpr.loops.rerank import rerank
+    from vpr.matching.alignment import rerank
 
     return rerank(query, places, similarities)
 

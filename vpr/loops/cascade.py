@@ -12,10 +12,10 @@ from vpr.database.places import PlaceDatabase
 from vpr.encoding.encoder import Encoder
 from vpr.features.image import resize, working_size
 from vpr.features.landmarks import Landmarks
-from vpr.loops.rerank import Matcher
 from vpr.loops.rivals import MOST_FROM_ONE_FRAME, Judgement
 from vpr.loops.search import Match
 from vpr.loops.sequence import score
+from vpr.matching.alignment import Matcher
 
 PICTURE = "picture"  # The attachment's name.
 _PRESET = "learned"

@@ -24,12 +24,13 @@ from vpr.loops.cascade import PICTURE, Cascade, make_picture, second_encoder
 from vpr.loops.geotags import Odometer
 from vpr.loops.memory import NOTES, Memory, Notes
 from vpr.loops.motion import LONGEST_STEP, Keyframe, glimpse, step_from
-from vpr.loops.rerank import Matcher
-from vpr.loops.result import Candidate, Constraint, Result, Verdict
+from vpr.loops.result import Candidate, Result, Verdict
 from vpr.loops.tracker import Query, Tracker
+from vpr.matching.alignment import Matcher
+from vpr.matching.constraint import Constraint
 
 if TYPE_CHECKING:
-    from vpr.loops.metric import MetricEstimator
+    from vpr.matching.estimator import MetricEstimator
 
 _METRIC = "metric"  # The attachment's name.
 _SAVE_EVERY = 100  # Keyframes between copies of the running state, which a crash may set back that far.
@@ -93,6 +94,11 @@ class LoopDetector:
     def recording(self) -> str:
         """The name under which new places are kept."""
         return self.database.begin_recording(self._recording_name)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know about the frames so far, a line each."""
+        return []
 
     def process(
         self,
@@ -209,7 +215,7 @@ class LoopDetector:
 
     @cached_property
     def _metric(self) -> "MetricEstimator":
-        from vpr.loops.metric import MetricEstimator
+        from vpr.matching.estimator import MetricEstimator
 
         return MetricEstimator(self.settings.metric)
 

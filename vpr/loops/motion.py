@@ -10,8 +10,8 @@ from vpr.config.loops import LoopSettings
 from vpr.features.image import resize, to_grey
 from vpr.features.landmarks import Landmarks
 from vpr.geometry import invert, rotation_angle
-from vpr.loops.rerank import Matcher
 from vpr.loops.result import Verdict
+from vpr.matching.alignment import Matcher
 
 _UNRELATED = 0.15  # An agreement below this says nothing more about how far the camera went.
 LONGEST_STEP = -math.log(_UNRELATED)

@@ -7,8 +7,8 @@ from itertools import islice
 from vpr.config.loops import LoopSettings
 from vpr.database.place import Place
 from vpr.loops.memory import Memory, Remembered
-from vpr.loops.rerank import Matcher
 from vpr.loops.result import Verdict
+from vpr.matching.alignment import Matcher
 
 _GRAIN = 1.0  # Sight is judged to within this much progress, which spares most of the comparisons.
 _USUAL_SIGHT = 3.0

@@ -6,6 +6,7 @@ import numpy as np
 
 from vpr.database.place import Place
 from vpr.frame import FrameId
+from vpr.matching.constraint import Constraint
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,16 +20,6 @@ class Verdict:
 
     def __str__(self) -> str:
         return f"{self.gate}: {self.text.format(self.value, self.limit)}"
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Constraint:
-    """The query camera's pose in the matched camera's optical frame."""
-
-    pose: np.ndarray  # 4x4. Without scale, the translation is a unit direction, or zero if there is none.
-    has_scale: bool
-    inliers: int
-    information: np.ndarray | None  # 6x6, translation (m) then rotation (rad), perturbed on the right.
 
 
 @dataclass(frozen=True, eq=False, slots=True)

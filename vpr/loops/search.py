@@ -13,8 +13,8 @@ from vpr.encoding.normalise import unit
 from vpr.geometry import GpsFix
 from vpr.loops.geotags import gps_sigma
 from vpr.loops.memory import Memory, Remembered
-from vpr.loops.rerank import Matcher, combine
 from vpr.loops.result import Candidate
+from vpr.matching.alignment import Matcher, combine
 
 NEIGHBOURHOOD = 5.0  # In progress. Places further apart than this are distinct.
 _PER_NEIGHBOURHOOD = 2

@@ -14,12 +14,13 @@ from vpr.frame import Frame
 from vpr.loops.geotags import Support, support
 from vpr.loops.memory import Memory, Notes, Remembered
 from vpr.loops.recency import Recency
-from vpr.loops.rerank import Matcher
-from vpr.loops.result import Candidate, Constraint, Verdict
+from vpr.loops.result import Candidate, Verdict
 from vpr.loops.rivals import Judgement, Rivals
 from vpr.loops.roll import RollSearch
 from vpr.loops.search import Match, Search
 from vpr.loops.sequence import Sequences, score
+from vpr.matching.alignment import Matcher
+from vpr.matching.constraint import Constraint
 
 if TYPE_CHECKING:
     from vpr.loops.cascade import Cascade

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from vpr.features.jit import kernel
+from vpr.features.keypoints import LENGTH
 from vpr.features.products import INDEX_BITS, INDEX_MASK, LANE_INDEX, ROW_BLOCK, multiply, pack_columns
 from vpr.features.simd import LANES, largest, load, maximum, minimum, splat, store
-from vpr.loops.metric.keypoints import LENGTH
 
 _RATIO = 0.92
 

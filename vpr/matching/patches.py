@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from vpr.features.jit import float_kernel
-from vpr.loops.metric.keypoints import LEVELS, STEP, Keypoints, crop, sample, square_grid, vertex
+from vpr.features.keypoints import LEVELS, STEP, Keypoints, crop, sample, square_grid, vertex
 
 _RADIUS = 5
 _SIDE = 2 * _RADIUS + 1

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from vpr.features.jit import kernel
-from vpr.loops.metric.views import View
+from vpr.matching.views import View
 
 _INLIER = 9.21  # Chi-squared with two degrees of freedom, at 99%.
 _DISTRUSTED = 3

@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from vpr import Camera, Frame, VprError
 from vpr.config.metric import MetricSettings
 from vpr.config.source import SourceSettings
-from vpr.loops.metric import MetricEstimator
+from vpr.matching.estimator import MetricEstimator
 from vpr.sources.opening import open_source
 
 WIDTH, HEIGHT = 480, 360

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from vpr.features.keypoints import Keypoints, find_keypoints
 from vpr.frame import Camera, Frame
-from vpr.loops.metric import views
-from vpr.loops.metric.absolute import Points
-from vpr.loops.metric.keypoints import Keypoints, find_keypoints
-from vpr.loops.metric.patches import disparities
+from vpr.matching import views
+from vpr.matching.absolute import Points
+from vpr.matching.patches import disparities
 
 _DISPARITY_SIGMA = 0.3  # Pixels.
 _DISPARITY_REACH = 0.2  # Of the image's width.

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from vpr.geometry import cross_matrix, rotation_angle
-from vpr.loops.metric.absolute import agreeing, ransac_settings, sturdy_covariance
+from vpr.matching.absolute import agreeing, ransac_settings, sturdy_covariance
 
 _INLIER = 2.5  # Sigmas from the epipolar line.
 _AS_GOOD = 0.9  # A model with this share of the best one's inliers cannot be ruled out.

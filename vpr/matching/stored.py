@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from vpr.frame import Camera
-from vpr.loops.metric import views
+from vpr.matching import views
 
 SMALLEST_SIDE = 64
 _HEADER = struct.Struct("<?4dB")  # Fisheye, fx fy cx cy, and how many distortion coefficients follow.

@@ -7,17 +7,17 @@ import cv2
 import numpy as np
 
 from vpr.config.metric import MetricSettings
+from vpr.features.keypoints import STEP
 from vpr.frame import Camera, Frame
 from vpr.geometry import as_pose, camera_matrix
-from vpr.loops.metric import absolute
-from vpr.loops.metric.keypoints import STEP
-from vpr.loops.metric.matching import match
-from vpr.loops.metric.patches import align
-from vpr.loops.metric.relative import largest_sigma, relative_motion
-from vpr.loops.metric.sight import Sight, flat_sight, see
-from vpr.loops.metric.stored import SMALLEST_SIDE, pack_view, unpack_view
-from vpr.loops.metric.views import reduction
-from vpr.loops.result import Constraint
+from vpr.matching import absolute
+from vpr.matching.constraint import Constraint
+from vpr.matching.descriptors import match
+from vpr.matching.patches import align
+from vpr.matching.relative import largest_sigma, relative_motion
+from vpr.matching.sight import Sight, flat_sight, see
+from vpr.matching.stored import SMALLEST_SIDE, pack_view, unpack_view
+from vpr.matching.views import reduction
 
 _MATCHES = 200  # The most that are used of the descriptor matches ...
 _PATCHES = 250  # ... and of the points that a pose predicts.

@@ -1,0 +1,1 @@
+"""Two views compared: landmark alignment, and relative and absolute pose."""
