@@ -6,7 +6,7 @@ from pathlib import Path
 import vpr
 
 LAYERS = [
-    {"errors", "config", "geometry", "frame", "parallel", "sampling"},
+    {"errors", "config", "geometry", "camera", "frame", "parallel", "sampling"},
     {"features"},
     {"encoding"},
     {"matching"},

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from vpr.camera import Camera as Camera
     from vpr.config import Settings as Settings
     from vpr.config import load_settings as load_settings
     from vpr.encoding.encoder import Encoder as Encoder
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from vpr.encoding.own_features import fit_model as fit_model
     from vpr.errors import VprError as VprError
     from vpr.features.local import LocalFeatures as LocalFeatures
-    from vpr.frame import Camera as Camera
     from vpr.frame import Frame as Frame
     from vpr.geometry import GpsFix as GpsFix
     from vpr.loops.detector import LoopDetector as LoopDetector
@@ -21,7 +21,7 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `vpr --help` does not wait for numba and OpenCV.
 _EXPORTS = {
-    "Camera": "vpr.frame",
+    "Camera": "vpr.camera",
     "Encoder": "vpr.encoding.encoder",
     "Frame": "vpr.frame",
     "GpsFix": "vpr.geometry",

@@ -1,27 +1,15 @@
 """One camera image and what is known about it."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
 
 import numpy as np
 
+from vpr.camera import Camera
 from vpr.geometry import GpsFix
 
 FrameId = int | str
 
 MAX_IMAGE_PIXELS = 120_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Camera:
-    """Intrinsics, in pixels of the images as they are passed in, and where the camera sits."""
-
-    matrix: np.ndarray  # 3x3
-    distortion: np.ndarray = field(default_factory=lambda: np.zeros(4))  # In OpenCV's order.
-    model: Literal["pinhole", "fisheye"] = "pinhole"
-    body_from_camera: np.ndarray | None = None  # The optical frame's pose in the odometry's body frame.
-    right: "Camera | None" = None  # The second camera of a stereo pair ...
-    left_from_right: np.ndarray | None = None  # ... and its pose in this camera's optical frame.
 
 
 @dataclass(frozen=True, eq=False, slots=True)

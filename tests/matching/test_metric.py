@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from vpr import Camera, Frame, VprError
+from vpr import Camera, Frame
 from vpr.config.metric import MetricSettings
 from vpr.config.source import SourceSettings
 from vpr.matching.estimator import MetricEstimator
@@ -213,8 +213,6 @@ def test_unusable_input():
         assert estimator.estimate(query, damaged) is None
     for side in (1, 63, 64):
         assert estimator.estimate(replace(query, image=query.image[:side, :side]), packed) is None
-    with pytest.raises(VprError, match="calibrate the camera"):
-        estimator.pack(replace(query, camera=Camera(np.zeros((3, 3)))))
 
 
 def motion_capture(folder, frames):

@@ -8,9 +8,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from tests.replay.support import read_json, rows, write_run
+from vpr.camera import Camera
 from vpr.config.graph import GraphSettings
 from vpr.demo.drive import Drive
-from vpr.frame import Camera, Frame
+from vpr.frame import Frame
 from vpr.geometry import GpsFix, as_pose
 from vpr.matching.constraint import Constraint
 from vpr.report.optimise import correct_trajectory

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from vpr.camera import Camera
 from vpr.demo.town import build_town
-from vpr.frame import Camera, Frame
+from vpr.frame import Frame
 from vpr.geometry import GpsFix, as_pose, camera_matrix, earth_centred
 
 SPEED = 3.0  # Metres a second.

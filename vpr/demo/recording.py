@@ -12,7 +12,8 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
 
-from vpr.frame import Camera, Frame
+from vpr.camera import Camera
+from vpr.frame import Frame
 from vpr.geometry import GpsFix, pose_vector
 from vpr.sources.bags.bag import standard_types
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from vpr.camera import Camera
 from vpr.config.metric import MetricSettings
 from vpr.features.keypoints import STEP
-from vpr.frame import Camera, Frame
+from vpr.frame import Frame
 from vpr.geometry import as_pose, camera_matrix
 from vpr.matching import absolute
 from vpr.matching.constraint import Constraint

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from vpr.camera import Camera
 from vpr.features.keypoints import Keypoints, find_keypoints
-from vpr.frame import Camera, Frame
+from vpr.frame import Frame
 from vpr.matching import views
 from vpr.matching.absolute import Points
 from vpr.matching.patches import disparities

@@ -8,7 +8,7 @@ import struct
 import cv2
 import numpy as np
 
-from vpr.frame import Camera
+from vpr.camera import Camera
 from vpr.matching import views
 
 SMALLEST_SIDE = 64

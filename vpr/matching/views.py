@@ -8,9 +8,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from vpr.camera import COEFFICIENTS, Camera
 from vpr.errors import VprError
 from vpr.features.image import to_grey
-from vpr.frame import Camera
 from vpr.geometry import camera_matrix
 
 MAX_PIXELS = 520_000  # Larger images are reduced by a whole factor.
@@ -52,20 +52,16 @@ def reduction(image: np.ndarray) -> int:
 
 def reduced(image: np.ndarray, camera: Camera, factor: int) -> tuple[np.ndarray, Lens]:
     """The image in grey and `factor` times smaller, with the intrinsics that fit it."""
-    matrix, distortion = np.asarray(camera.matrix, float), np.asarray(camera.distortion, float).ravel()
-    fisheye = camera.model == "fisheye"
-    if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or min(matrix[0, 0], matrix[1, 1]) <= 0:
-        raise VprError("the camera matrix must be 3x3 with positive focal lengths; calibrate the camera")
-    count = 4 if fisheye else 14
-    if distortion[count:].any() or not np.isfinite(distortion).all():
-        raise VprError(f"a {camera.model} camera has at most {count} finite distortion coefficients")
+    matrix, count = camera.matrix, COEFFICIENTS[camera.model]
     image = to_grey(image)
     if factor > 1:
         height, width = image.shape[0] // factor, image.shape[1] // factor
         whole = image[: height * factor, : width * factor]
         image = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
     pinhole = [*matrix.diagonal()[:2] / factor, *(matrix[:2, 2] + 0.5) / factor - 0.5]
-    return image, Lens(fisheye, tuple(pinhole), (*distortion, *[0.0] * count)[:count])
+    return image, Lens(
+        camera.model == "fisheye", tuple(pinhole), (*camera.distortion, *[0.0] * count)[:count]
+    )
 
 
 def undistorted(image: np.ndarray, lens: Lens) -> View:

@@ -9,9 +9,10 @@ from typing import Any
 import cv2
 import numpy as np
 
+from vpr.camera import Camera
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
-from vpr.frame import Camera, Frame
+from vpr.frame import Frame
 from vpr.geometry import GpsFix
 from vpr.sources import messages
 from vpr.sources.calibration import Calibration

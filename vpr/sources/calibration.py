@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from vpr.camera import Camera
 from vpr.config.loading import MAX_FILE_BYTES, parse_yaml
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
-from vpr.frame import Camera, Frame
+from vpr.frame import Frame
 from vpr.geometry import as_pose, camera_matrix, invert
 from vpr.sources.messages import make_camera, resized_camera
 

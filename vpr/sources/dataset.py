@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from vpr.camera import Camera
 from vpr.errors import VprError
-from vpr.frame import Camera, Frame
+from vpr.frame import Frame
 from vpr.sources.folder import FileSource
 from vpr.sources.images import decode_samples, read_image, read_image_bytes, to_metres
 from vpr.sources.tables import NAME, TIME, check_times, read_table

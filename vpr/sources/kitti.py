@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from vpr.camera import Camera
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
-from vpr.frame import Camera
 from vpr.geometry import as_pose, invert
 from vpr.sources.dataset import DatasetSource
 from vpr.sources.images import find_images

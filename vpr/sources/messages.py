@@ -11,8 +11,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+from vpr.camera import Camera
 from vpr.errors import VprError
-from vpr.frame import Camera
 from vpr.geometry import GpsFix
 from vpr.sources.bags.files import ZSTD_MAGIC
 from vpr.sources.geotags import valid_fix

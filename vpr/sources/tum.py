@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from vpr.camera import Camera
 from vpr.config.source import SourceSettings
-from vpr.frame import Camera
 from vpr.geometry import camera_matrix
 from vpr.sources.dataset import DatasetSource, read_file_list
 
