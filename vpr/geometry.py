@@ -12,39 +12,51 @@ _EQUATORIAL_RADIUS = 6378137.0  # WGS 84
 _ECCENTRICITY_SQUARED = 6.69437999014e-3
 
 
-def as_numbers(value: ArrayLike, what: str) -> np.ndarray:
+def as_numbers(value: ArrayLike, what: str, dtype: type | None = np.float64) -> np.ndarray:
     try:
-        return np.asarray(value, np.float64)
-    except (TypeError, ValueError) as error:
+        return np.asarray(value, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
         raise VprError(f"{what} is a {type(value).__name__}; pass an array or a list of numbers") from error
 
 
 def as_pose(value: ArrayLike) -> np.ndarray:
-    """Accept a 4x4 or 3x4 matrix, `x y z qx qy qz qw`, or a position `x y z`."""
-    numbers = as_numbers(value, "the pose")
-    if not np.isfinite(numbers).all():
+    """A new matrix from a 4x4 or 3x4 matrix, `x y z qx qy qz qw`, or a position `x y z`."""
+    given = as_numbers(value, "the pose")
+    if given.shape not in ((4, 4), (3, 4), (7,), (3,)):
+        raise VprError(f"a pose is a 4x4 matrix, x y z qx qy qz qw, or x y z; got shape {given.shape}")
+    numbers = given.ravel().tolist()  # So few numbers are several times faster without numpy.
+    if not math.isfinite(sum(numbers)):
         raise VprError("the pose holds NaN or infinity; pass None when there is no pose")
-    pose = np.eye(4)
-    if numbers.shape in ((4, 4), (3, 4)):
-        pose[:3] = numbers[:3]
-        if np.abs(pose[:3, :3] @ pose[:3, :3].T - np.eye(3)).max() > 0.05:
-            raise VprError("the pose's first three columns are no rotation; pass a rigid transform")
-    elif numbers.shape == (3,):
-        pose[:3, 3] = numbers
-    elif numbers.shape == (7,):
-        pose[:3, :3], pose[:3, 3] = _rotation_matrix(numbers[3:]), numbers[:3]
+    if given.ndim == 1:
+        rows = _pose_rows(*numbers)
+    elif math.hypot(*numbers[12:15]) > 1e-6:
+        raise VprError("the pose's last row is not 0 0 0 1; if its position is there, transpose it")
+    elif not _is_rotation(numbers[0:3], numbers[4:7], numbers[8:11]):
+        raise VprError("the pose's first three columns are no rotation; pass a rigid, right-handed transform")
     else:
-        raise VprError(f"a pose is a 4x4 matrix, x y z qx qy qz qw, or x y z; got shape {numbers.shape}")
-    return pose
+        rows = numbers[:12]
+    return np.array([*rows, 0.0, 0.0, 0.0, 1.0]).reshape(4, 4)
 
 
-def _rotation_matrix(quaternion: np.ndarray) -> np.ndarray:
+def _is_rotation(first: list[float], second: list[float], third: list[float]) -> bool:
+    (a, b, c), (d, e, f) = first, second
+    cross = b * f - c * e, c * d - a * f, a * e - b * d
+    errors = math.hypot(a, b, c) - 1, math.hypot(d, e, f) - 1, a * d + b * e + c * f, math.dist(cross, third)
+    return max(map(abs, errors)) <= 0.05
+
+
+def _pose_rows(
+    x: float, y: float, z: float, i: float = 0, j: float = 0, k: float = 0, w: float = 1
+) -> list[float]:
     # Not scipy's Rotation: importing it takes a fifth of the time allowed for the first result.
-    length = np.linalg.norm(quaternion)
-    if length < 1e-6:
+    if (squared := i * i + j * j + k * k + w * w) < 1e-12:
         raise VprError("the pose's quaternion is zero; no rotation is qx qy qz qw = 0 0 0 1")
-    cross = cross_matrix(quaternion[:3] / length)
-    return np.eye(3) + 2 * (quaternion[3] / length) * cross + 2 * cross @ cross
+    s = 2 / squared
+    return [
+        *(1 - s * (j * j + k * k), s * (i * j - k * w), s * (i * k + j * w), x),
+        *(s * (i * j + k * w), 1 - s * (i * i + k * k), s * (j * k - i * w), y),
+        *(s * (i * k - j * w), s * (j * k + i * w), 1 - s * (i * i + j * j), z),
+    ]
 
 
 def cross_matrix(vector: np.ndarray) -> np.ndarray:
@@ -84,7 +96,7 @@ def rotation_angle(pose: np.ndarray) -> float:
 
 @dataclass(frozen=True, slots=True)
 class GpsFix:
-    """A WGS 84 position in degrees and metres. NaN marks an unknown altitude or standard deviation."""
+    """A WGS 84 position in degrees and metres. An unknown altitude or standard deviation becomes NaN."""
 
     latitude: float
     longitude: float
@@ -93,11 +105,32 @@ class GpsFix:
     vertical_sigma: float = math.nan
 
     def __post_init__(self) -> None:
+        for name in self.__slots__:
+            if type(value := getattr(self, name)) is not float:
+                try:
+                    object.__setattr__(self, name, math.nan if value is None else float(value))
+                except (TypeError, ValueError, OverflowError) as error:
+                    raise VprError(f"the fix's {name} is {value!r:.40}; pass a number") from error
+        for name in ("sigma", "vertical_sigma"):
+            if getattr(self, name) < 0:  # Receivers and phones write -1 for "unknown".
+                object.__setattr__(self, name, math.nan)
+        if math.isinf(self.altitude):
+            object.__setattr__(self, "altitude", math.nan)
         if not (abs(self.latitude) <= 90 and abs(self.longitude) <= 360):
             raise VprError(
                 f"latitude {self.latitude}, longitude {self.longitude} is no position in degrees; "
                 "pass None when there is no fix"
             )
+
+
+def as_fix(gps: GpsFix | ArrayLike | None) -> GpsFix | None:
+    """Also takes `latitude, longitude[, altitude[, sigma]]`, where NaN degrees mean that there is no fix."""
+    if gps is None or isinstance(gps, GpsFix):
+        return gps
+    numbers = as_numbers(gps, "gps")
+    if numbers.shape not in ((2,), (3,), (4,)):
+        raise VprError("gps is a vpr.GpsFix, or latitude, longitude and optionally altitude and sigma")
+    return None if np.isnan(numbers[:2]).any() else GpsFix(*numbers.tolist())
 
 
 def earth_centred(latitude: ArrayLike, longitude: ArrayLike) -> np.ndarray:

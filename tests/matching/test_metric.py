@@ -212,7 +212,8 @@ def test_unusable_input():
     for damaged in (b"", packed[:20], packed[:146], packed[:200]):
         assert estimator.estimate(query, damaged) is None
     for side in (1, 63, 64):
-        assert estimator.estimate(replace(query, image=query.image[:side, :side]), packed) is None
+        small = replace(query, image=query.image[:side, :side], depth=query.depth[:side, :side])
+        assert estimator.estimate(small, packed) is None
 
 
 def motion_capture(folder, frames):

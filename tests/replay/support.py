@@ -1,10 +1,14 @@
 import csv
 import json
 
+import numpy as np
+
 from vpr.config.graph import GraphSettings
 from vpr.database.place import Place
 from vpr.loops.result import Candidate, Result
 from vpr.report.run_files import RunFiles
+
+PIXEL = np.zeros((1, 1), np.uint8)  # For frames whose image does not matter.
 
 
 def rows(path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from tests.replay.support import read_json, rows, write_run
+from tests.replay.support import PIXEL, read_json, rows, write_run
 from vpr.camera import Camera
 from vpr.config.graph import GraphSettings
 from vpr.demo.drive import Drive
@@ -114,7 +114,7 @@ def test_optimisation_removes_drift_and_rejects_false_loops(tmp_path, drive, gts
 def test_geojson_is_longitude_first_and_cut_at_the_date_line(tmp_path):
     longitudes = 179.9 + 1e-4 * np.arange(2500) + 5e-5
     frames = [
-        Frame(None, id=index, gps=GpsFix(-17.0, east)) for index, east in enumerate(longitudes.tolist())
+        Frame(PIXEL, id=index, gps=GpsFix(-17.0, east)) for index, east in enumerate(longitudes.tolist())
     ]
     features = read_json(write_run(tmp_path, frames, {1001: (998, 0.9)}) / "track.geojson")["features"]
     track = []

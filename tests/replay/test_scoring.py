@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from sklearn.metrics import precision_recall_curve as reference_curve
 
-from tests.replay.support import read_json, rows, write_run
+from tests.replay.support import PIXEL, read_json, rows, write_run
 from vpr.errors import VprError
 from vpr.evaluation.loop_runs import read_run
 from vpr.evaluation.loop_scores import precision_recall_curve
@@ -22,7 +22,7 @@ TWO_LAPS = np.eye(100, k=-60, dtype=int)
 
 
 def plain(count):
-    return [Frame(None, id=index) for index in range(count)]
+    return [Frame(PIXEL, id=index) for index in range(count)]
 
 
 def test_metrics_worked_out_by_hand(tmp_path, cli):
@@ -113,7 +113,7 @@ def test_judging_by_poses_agrees_with_comparing_every_pair(tmp_path_factory, see
     turns = Rotation.from_euler("z", yaws[:, None], degrees=True).as_quat()
     np.savetxt(folder / "poses.tum", np.column_stack([np.arange(count), positions, turns]))
     matches = {query: (int(rng.integers(query)), 0.9) for query in range(1, count)}
-    run = read_run(write_run(folder, [Frame(None, float(i), i) for i in range(count)], matches))
+    run = read_run(write_run(folder, [Frame(PIXEL, float(i), i) for i in range(count)], matches))
     judgement = judge_by_poses(run, folder / "poses.tum", radius, heading, ignore)
 
     apart = np.linalg.norm(positions[:, None] - positions, axis=2)
@@ -129,7 +129,7 @@ def test_judging_by_poses_agrees_with_comparing_every_pair(tmp_path_factory, see
 def test_gps_as_the_reference_with_missing_fixes(tmp_path):
     north = [0, 20, 40, None, 60, 41, 19, 0]
     frames = [
-        Frame(None, id=i, gps=None if y is None else GpsFix(y / 110_574, 30)) for i, y in enumerate(north)
+        Frame(PIXEL, id=i, gps=None if y is None else GpsFix(y / 110_574, 30)) for i, y in enumerate(north)
     ]
     run = read_run(write_run(tmp_path, frames, {5: (3, 0.9), 6: (1, 0.9), 7: (2, 0.9)}))
     judgement = judge_by_gps(run, 5, 5)
@@ -139,7 +139,7 @@ def test_gps_as_the_reference_with_missing_fixes(tmp_path):
 
 def test_bad_requests_get_one_line(tmp_path, cli):
     assert "vpr run" in cli("eval-loops", tmp_path, "--gps", fails=True)
-    folder = write_run(tmp_path / "run", [Frame(None, 100.0 + i, i) for i in range(5)], {})
+    folder = write_run(tmp_path / "run", [Frame(PIXEL, 100.0 + i, i) for i in range(5)], {})
     assert "--truth" in cli("eval-loops", folder, fails=True)
     (tmp_path / "poses.tum").write_text("1 0 0 0 0 0 0 1\n2 1 0 0 0 0 0 1\n")
     assert "stamps" in cli("eval-loops", folder, "--poses", tmp_path / "poses.tum", fails=True)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from benchmarks.harness import Row, command_cost
 
-from tests.replay.support import write_run
+from tests.replay.support import PIXEL, write_run
 from vpr import Frame, GpsFix
 from vpr.demo.recording import record_bag
 from vpr.geometry import as_pose
@@ -98,7 +98,7 @@ def _scores(data: Path, folder: Path, count: int) -> Commands:
     angles = np.arange(2 * lap) * 2 * np.pi / lap
     points = np.column_stack([np.cos(angles), np.sin(angles), 0 * angles]) * lap / 6
     frames = [
-        Frame(np.empty(0), float(index), index, as_pose(point), GpsFix(*point[:2] * 1e-5))
+        Frame(PIXEL, float(index), index, as_pose(point), GpsFix(*point[:2] * 1e-5))
         for index, point in enumerate(points)
     ]
     write_run(run, frames, {index: (index - lap, 0.6) for index in range(lap, 2 * lap)})

@@ -109,7 +109,7 @@ class _Detection:
         for frame, result in self.results:
             if result.vector is not None:
                 return [*lead, (frame, result)]
-            lead.append((replace(frame, image=np.empty(0), depth=None, right=None), result))
+            lead.append((replace(frame, image=frame.image[:1, :1].copy(), depth=None, right=None), result))
         causes = _counts(self.source.skipped + Counter(blank=len(lead))) or "it is empty"
         raise VprError(f"{self.source.name} has no usable frame ({causes}); check the input")
 

@@ -5,21 +5,10 @@ import math
 import cv2
 import numpy as np
 
-from vpr.errors import VprError
 from vpr.features.jit import kernel
-from vpr.frame import MAX_IMAGE_PIXELS
+from vpr.frame import check_image
 
 _MAX_ASPECT = 16
-
-
-def check_image(image: np.ndarray) -> None:
-    if not isinstance(image, np.ndarray):
-        raise VprError(f"the image is a {type(image).__name__}; pass a uint8 numpy array, grey or BGR")
-    has_channels = image.ndim == 2 or (image.ndim == 3 and image.shape[2] in (1, 3, 4))
-    if image.dtype != np.uint8 or not has_channels or image.size == 0:
-        raise VprError(f"the image is {image.dtype} with shape {image.shape}; pass uint8, grey or BGR")
-    if image.shape[0] * image.shape[1] > MAX_IMAGE_PIXELS:
-        raise VprError(f"the image has over {MAX_IMAGE_PIXELS:,} pixels; reduce it first")
 
 
 def to_grey(image: np.ndarray) -> np.ndarray:

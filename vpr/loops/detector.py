@@ -18,8 +18,7 @@ from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
 from vpr.encoding.description import Description
 from vpr.encoding.encoder import Encoder
 from vpr.frame import Camera, Frame, FrameId
-from vpr.geometry import GpsFix
-from vpr.loops import inputs
+from vpr.geometry import GpsFix, as_fix
 from vpr.loops.cascade import PICTURE, Cascade, make_picture, second_encoder
 from vpr.loops.geotags import Odometer
 from vpr.loops.memory import NOTES, Memory, Notes
@@ -113,7 +112,7 @@ class LoopDetector:
         camera: Camera | ArrayLike | None = None,
     ) -> Result:
         """Look for a loop, then keep the frame as a place if it shows a new view. See docs/api.md."""
-        return self.process_frame(inputs.make_frame(image, stamp, id, pose, gps, depth, right, camera))
+        return self.process_frame(Frame(image, stamp, id, pose, gps, depth, right, camera))  # type: ignore[arg-type]
 
     def prepare(self, frame: Frame) -> Prepared:
         """Do ahead of time all that can be, for `process_frame`."""
@@ -165,7 +164,7 @@ class LoopDetector:
         if description.blank:
             return []
         return self._tracker.search.locate(
-            description.vector, Matcher(description.landmarks), top, inputs.as_fix(gps)
+            description.vector, Matcher(description.landmarks), top, as_fix(gps)
         )
 
     def warm_up(self) -> None:

@@ -57,6 +57,8 @@ class PendingFrame:
         except VprError as error:
             self.problems.append(str(error))
         camera = self._camera(image, right)
+        if right is not None and right.shape[:2] != image.shape[:2] and not (camera and camera.right):
+            right = None
         frame = Frame(image, self.stamp, self.id, self.pose, self.gps, depth, right, camera)
         return self.calibration.apply(frame, self.body_from_camera)
 

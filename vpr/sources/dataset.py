@@ -52,6 +52,7 @@ class DatasetSource(FileSource):
                 depth = to_metres(samples, name, self.depth_counts_per_metre)
             elif partner is not None:
                 right = read_image(partners[partner])
+            return Frame(image, depth=depth, right=right, camera=camera, name=path.name)
         except VprError as error:
             self.note(f"Some frames lack their depth or right image: {error}", once_per="Some frames")
-        return Frame(image, depth=depth, right=right, camera=camera, name=path.name)
+        return Frame(image, camera=camera, name=path.name)

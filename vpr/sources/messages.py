@@ -13,6 +13,7 @@ import numpy as np
 
 from vpr.camera import Camera
 from vpr.errors import VprError
+from vpr.frame import same_aspect
 from vpr.geometry import GpsFix
 from vpr.sources.bags.files import ZSTD_MAGIC
 from vpr.sources.geotags import valid_fix
@@ -213,10 +214,6 @@ def resized_camera(camera: Camera, calibrated: tuple[int, ...], shape: tuple[int
     across, down = shape[1] / calibrated[1], shape[0] / calibrated[0]
     resize = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
     return replace(camera, matrix=resize @ camera.matrix)
-
-
-def same_aspect(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
-    return math.isclose(first[0] * second[1], first[1] * second[0], rel_tol=0.01)
 
 
 def stereo_pose(left: Any, right: Any, rectified: bool) -> np.ndarray | None:

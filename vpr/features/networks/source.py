@@ -9,8 +9,9 @@ import numpy as np
 
 from vpr.config.encoder import EncoderSettings
 from vpr.config.network import NetworkSettings
-from vpr.features.image import check_image, rotate, working_size
+from vpr.features.image import rotate, working_size
 from vpr.features.local import FeatureSource, LocalFeatures
+from vpr.frame import check_image
 
 CUDA_BATCH = 16
 _MOSTLY_CLEAR = 0.9 * 255
