@@ -161,6 +161,35 @@ def test_at_names_across_a_zone_border(score, tmp_path):
     assert float(outcome.predictions[0]["metres"]) == pytest.approx(13.9, abs=0.2)
 
 
+@pytest.mark.parametrize("name", ["@{0:.6f}@36.6@.jpg", "@36.6@{0:.3f}@51@S@.jpg", "@{1:.5f}@-3.25@.jpg"])
+def test_degrees_are_not_taken_for_metres(score, tmp_path, name):
+    for part, steps in (("database", (0, 1, 2)), ("queries", (20,))):
+        touch(tmp_path / "set" / part, [name.format(120.4 + n / 1000, 8.5 + n / 37) for n in steps])
+    with pytest.raises(VprError, match="look like degrees"):
+        score(tmp_path / "set", vectors=ranked(3, [0]))
+
+
+def test_degrees_in_a_split_file_are_not_taken_for_metres(score, tmp_path):
+    degrees = np.array([[8.5, 47.3001], [8.5, 47.3002], [8.6, 47.4]])
+    np.savez(tmp_path / "city.npz", utmDb=degrees[:2], utmQ=degrees[2:], posDistThr=25)
+    with pytest.raises(VprError, match="look like degrees"):
+        score(tmp_path / "city.npz", vectors=ranked(2, [0]))
+
+
+@pytest.mark.parametrize(
+    ("names", "metres"),
+    [
+        (["@@@@@36.6@120.4@.jpg", "@@@@@36.6001@120.4@.jpg", "@@@@@36.7@120.4@.jpg"], 11.1),
+        (["@1.234567@2.5@.jpg", "@4.234567@6.5@.jpg", "@60.123456@2.5@.jpg"], 5),  # Indoors.
+    ],
+)
+def test_at_names_without_utm(score, tmp_path, names, metres):
+    touch(tmp_path / "set/database", names[1:])
+    touch(tmp_path / "set/queries", names[:1])
+    outcome = score(tmp_path / "set", vectors=ranked(2, [0]))
+    assert float(outcome.predictions[0]["metres"]) == pytest.approx(metres, abs=0.1)
+
+
 def test_a_list_beside_the_folder_gives_the_images_and_their_order(score, tmp_path):
     names = [f"@{east}@0@.jpg" for east in (300, 100, 200)]
     touch(tmp_path / "set/database", names)

@@ -43,6 +43,22 @@ def test_a_folder_as_it_really_comes(tmp_path):
     assert len(find_images(folder, recursive=True)) == 8
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["9.75.png", "10.png", "10.05.png", "10.125.png", "10.25.png", "10.5.png"],
+        ["t_0.25s.png", "t_0.5s.png", "t_1s.png", "t_1.5s.png"],
+        ["0.25/1.png", "0.5/1.png", "2/1.png"],
+        ["1.2.png", "1.9.png", "1.10.png", "1.11.png", "2.1.png"],
+        ["2024.3.5.png", "2024.3.15.png", "2024.11.1.png"],
+    ],
+)
+def test_numbers_in_names_are_ordered_by_value(tmp_path, names):
+    for name in names:
+        save(tmp_path / name, picture(0))
+    assert [frame.name for frame in read(tmp_path, recursive=True)[0]] == names
+
+
 def test_exif_orientation_and_position(tmp_path):
     upright = np.zeros((40, 60), np.uint8)
     upright[:20, :20] = 255

@@ -9,8 +9,9 @@ from vpr.errors import VprError
 from vpr.frame import Frame
 from vpr.sources.folder import FileSource
 from vpr.sources.images import decode_samples, read_image, read_image_bytes, to_metres
-from vpr.sources.tables import NAME, TIME, check_times, read_table
+from vpr.sources.tables import check_times, read_table
 from vpr.sources.timeline import nearest
+from vpr.sources.titles import NAME, TIME
 
 
 def read_file_list(path: Path, folder: Path, unit: float | None = None) -> tuple[list[Path], list[float]]:

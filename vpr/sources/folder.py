@@ -26,10 +26,15 @@ class FileSource(Source):
             raise VprError(f"{self.path} holds no images, bag or data set; give the folder that does")
         self.paths, self.stamps = paths, stamps
         self.total, self.stamped = len(paths), stamps is not None
+        if self._geotags:
+            self._geotags.named.share_among(paths)
+
+    def name_of(self, path: Path) -> str:
+        return path.name
 
     def read(self, index: int) -> Frame:
         path, side = self.paths[index], None if self.calibration.camera else self.preferred_side
-        return Frame(read_image(path, side), gps=photo_position(path), name=path.name)
+        return Frame(read_image(path, side), gps=photo_position(path), name=self.name_of(path))
 
     def load(self, index: int) -> Frame:
         return self.calibration.apply(self.read(index))
@@ -55,6 +60,9 @@ class FolderSource(FileSource):
             paths.sort(key=lambda file: as_seconds(float(file.stem)))
             stamps = [as_seconds(float(file.stem)) for file in paths]
         self.list_files(paths, stamps)
+
+    def name_of(self, path: Path) -> str:
+        return path.relative_to(self.path).as_posix() if self.settings.recursive else path.name
 
     def _only_subfolder(self) -> list[Path]:
         paths = find_images(self.path, recursive=True)

@@ -2,35 +2,43 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path, PureWindowsPath
-from typing import Any, Generic, TypeVar
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 from PIL import ExifTags, Image
 
 from vpr.errors import VprError
 from vpr.geometry import GpsFix
-from vpr.sources.tables import NAME, TIME, Row, check_times, read_table
+from vpr.sources.names import ByName
+from vpr.sources.tables import Row, Table, check_times, read_table
 from vpr.sources.timeline import Timeline, fix_at
+from vpr.sources.titles import DEGREES, HEIGHT, METRES, NAME, TIME, Column, directed
 
-T = TypeVar("T")
-
-_TITLES = {
+_SIDE = r"(ref|dir|direction|hem|hemi|hemisphere|side|ns|ew)"
+_COLUMNS = {
     "name": NAME,
+    "latitude_side": Column(rf"(gps)?lat(itude)?{_SIDE}|ns(indicator)?"),
+    "longitude_side": Column(rf"(gps)?lon(g|gitude)?{_SIDE}|ew(indicator)?"),
+    "altitude_side": Column(r"(gps)?alt(itude)?ref"),
+    "hemisphere": Column("hemisphere"),
     "time": TIME,
-    "latitude": r"(gps|field)?lat(itude)?(deg|dd)?",
-    "longitude": r"(gps|field)?(lon|long|lng|longitude)(deg|dd)?",
-    "latitude_side": r"(gps)?lat(itude)?ref|ns",
-    "longitude_side": r"(gps)?lon(gitude)?ref|ew",
-    "altitude": r"(gps|field)?(alt|altitude|ele|elevation)m?",
-    "sigma": r"(sigma|accuracy|horizontalaccuracy|hacc|eph)m?",
-    "east": r"(utm)?east(ing)?m?",
-    "north": r"(utm)?north(ing)?m?",
-    "zone": r"(utm)?zone",
+    "date": Column("date"),
+    "latitude": Column(r"(gps|field)?lat(itude)?", directed(DEGREES, "n north ns +n", "s south")),
+    "longitude": Column(r"(gps|field)?(lon|long|lng|longitude)", directed(DEGREES, "e east ew +e", "w west")),
+    "altitude": Column(rf"(gps|field|abs|absolute)?({HEIGHT}|z)", METRES),
+    "sigma": Column(r"sigma|accuracy|horizontalaccuracy|hacc|eph", METRES),
+    "east": Column(r"(utm)?east(ing)?", METRES),
+    "north": Column(r"(utm)?north(ing)?", METRES),
+    "zone": Column(r"(utm)?zone"),
+    "width": Column("width"),
 }
+_MAYBE_ALTITUDE = re.compile(
+    r"^(?!.*\b(image|exif)\b).*\b(alt|ele|height|depth|(h|hae|a?msl|asl|agl|z|up)\b)"
+)
 _PART = r"(\d+(?:[.,]\d+)?)"
 _ANGLE = re.compile(
     rf"([-+NSEW]?) *{_PART} *(?:(?:\u00b0|\u00ba|DEG|:| ) *(?:{_PART} *(?:['\u2032\u2019: ] *"
@@ -54,20 +62,49 @@ class AtName:
 
     def fix(self) -> GpsFix | None:
         """None if the name has neither degrees nor a UTM zone."""
-        if self.zone is not None and self.letter:
+        if self.zone is not None and self.letter and self.east > 360:
             return from_utm(self.east, self.north, self.zone, self.letter)
         return valid_fix(self.latitude, self.longitude)
 
 
 def parse_at_name(name: str | Path) -> AtName | None:
-    """None unless the base name starts with `@east@north@`."""
+    """None unless the base name starts with `@east@north@`, or with `@@@@@latitude@longitude@`."""
     parts = Path(name).name.split("@")[:-1] + [""] * 14
     east, north, zone, latitude, longitude, heading = (_number(parts[i]) for i in (1, 2, 3, 5, 6, 9))
-    if parts[0] or not math.isfinite(east + north):
+    if parts[0] or not (math.isfinite(east + north) or valid_fix(latitude, longitude)):
         return None
     panorama = "" if parts[7] == "None" else parts[7]
     number = int(zone) if 1 <= zone <= 60 else None
     return AtName(east, north, number, parts[4].upper(), latitude, longitude, panorama, heading, parts[13])
+
+
+def look_like_degrees(points: np.ndarray, least_extent: float) -> bool:
+    """Whether positions are in the range of degrees, and too close together to be metres."""
+    points = points[np.isfinite(points).all(axis=1)]
+    if not len(points) or (np.sort(np.abs(points).max(axis=0)) > (90, 360)).any():
+        return False
+    points = np.unique(points, axis=0)
+    if len(points) < 2 or np.allclose(points, points.round(2), rtol=0, atol=1e-6):  # Whole centimetres.
+        return False
+    from scipy.spatial import KDTree
+
+    spacing = np.median(KDTree(points).query(points, [2])[0])
+    return bool(spacing < 0.01 or np.hypot(*np.ptp(points, axis=0)) < least_extent)
+
+
+def check_at_names(paths: Iterable[Path]) -> None:
+    """Refuse names whose degrees would be taken for metres."""
+    names = {path: name for path in paths if (name := parse_at_name(path)) and not name.fix()}
+    points = np.array([(name.east, name.north) for name in names.values()]).reshape(-1, 2)
+    if look_like_degrees(points, 1.0) and not photo_position(first := next(iter(names))):
+        raise degrees_for_metres(first)
+
+
+def degrees_for_metres(example: Path) -> VprError:
+    return VprError(
+        f"names such as {example} look like degrees, but @east@north@ is in metres; "
+        "name them @@@@@latitude@longitude@ or, if they are metres, round them to two decimals"
+    )
 
 
 def _number(value: Any) -> float:
@@ -121,62 +158,26 @@ def _exif_position(path: Path) -> GpsFix | None:
     return valid_fix(angles[0], angles[1], altitude, _number(tags.get(gps.GPSHPositioningError)) or math.nan)
 
 
-class ByName(Generic[T]):
-    """Values listed by image name, whatever the letter case or slashes, with or without folder or suffix."""
-
-    def __init__(self, entries: Iterable[tuple[str, T]] = ()) -> None:
-        self._entries: dict[str, list[tuple[tuple[str, ...], T]]] = {}
-        for name, value in entries:
-            self.add(name, value)
-
-    def add(self, name: str, value: T) -> None:
-        *folders, base = _name_parts(name) or ("",)
-        self._entries.setdefault(base, []).append((tuple(folders[::-1]), value))
-
-    def find(self, path: Path) -> list[T]:
-        """The entries that share the most folders with `path`; several if the list is ambiguous."""
-        *folders, base = _name_parts(str(path.absolute()))
-        entries = self._entries.get(base) or self._entries.get(base.rpartition(".")[0], [])
-
-        def agreement(listed: tuple[str, ...]) -> int:
-            pairs = enumerate(zip(listed, folders[::-1], strict=False))
-            return next((depth for depth, (one, other) in pairs if one != other), len(listed))
-
-        depths = [(agreement(listed), agreement(listed) == len(listed)) for listed, _ in entries]
-        deepest = max(depths, default=None)
-        return [value for depth, (_, value) in zip(depths, entries, strict=True) if depth == deepest]
-
-
-def _name_parts(name: str) -> tuple[str, ...]:
-    return PureWindowsPath(unicodedata.normalize("NFKC", name).casefold()).parts
-
-
 class Geotags:
     """A table of positions, by image name or by time."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.named: ByName[GpsFix] = ByName()
+        self.named: ByName[GpsFix] = ByName(
+            path, lambda one, other: (one.latitude, one.longitude) == (other.latitude, other.longitude)
+        )
         self.timed: Timeline[GpsFix] = Timeline(capacity=1 << 62)
 
     def find(self, image: Path | None, stamp: float | None = None, max_gap: float = 2.0) -> GpsFix | None:
-        fixes = self.named.find(image) if image else []
-        if len({(fix.latitude, fix.longitude) for fix in fixes}) > 1:
-            raise VprError(f"{self.path} gives several positions for {image}; keep one, or add the folders")
-        if fixes or stamp is None:
-            return next(iter(fixes), None)
-        return fix_at(self.timed, stamp, max_gap)
+        if self.named:
+            return self.named.find(image) if image else None
+        return None if stamp is None else fix_at(self.timed, stamp, max_gap)
 
 
 def read_geotags(path: Path) -> Geotags:
-    table = read_table(path, _TITLES)
+    table = read_table(path, _COLUMNS)
     keys = table.columns.keys()
-    if not (
-        keys & {"name", "time"} and (keys >= {"latitude", "longitude"} or keys >= {"east", "north", "zone"})
-    ):
-        raise VprError(
-            f"{path} needs columns titled image (or time), latitude and longitude (or east, north and zone)"
-        )
+    _check_titles(table)
     geotags, timed, count = Geotags(path), [], 0
     for row in table:
         if (fix := _row_fix(row)) is None:
@@ -196,6 +197,21 @@ def read_geotags(path: Path) -> Geotags:
     return geotags
 
 
+def _check_titles(table: Table) -> None:
+    keys = table.columns.keys()
+    pair = ("latitude", "longitude") if keys >= {"latitude", "longitude"} else ("east", "north", "zone")
+    if not (keys & {"name", "time"} and keys >= set(pair)):
+        raise VprError(
+            f"{table.path} needs columns titled image (or time), latitude and longitude "
+            "(or east, north and zone)"
+        )
+    table.check_alike(*pair[:2])
+    if "width" in keys and "altitude" in keys and table.title("altitude").lower() == "height":
+        del table.columns["altitude"]  # It is the image's.
+    if "altitude" not in keys:
+        table.refuse_unread(_MAYBE_ALTITUDE.match, "may be an altitude; title it altitude, or remove it")
+
+
 def _row_fix(row: Row) -> GpsFix | None:
     if row.table.columns.keys() >= {"latitude", "longitude"}:
         latitude, longitude = _degrees(row, "latitude", "NS"), _degrees(row, "longitude", "EW")
@@ -212,17 +228,30 @@ def _row_fix(row: Row) -> GpsFix | None:
         if zone[2] == "S" and not 31.9 < fix.latitude < 40.1:
             raise row.error("the zone's S is the band from 32 to 40 degrees north; for the south write M")
         latitude, longitude = fix.latitude, fix.longitude
-    altitude = re.sub(r"(?i) *m( above sea level)?$", "", row.text("altitude"))
-    return valid_fix(latitude, longitude, row.parse_number(altitude), row.number("sigma") or math.nan)
+    return valid_fix(latitude, longitude, _altitude(row), row.number("sigma") or math.nan)
+
+
+def _altitude(row: Row) -> float:
+    """From -12.5, or from ExifTool's `12.5 m Below Sea Level`, whose side may have a column of its own."""
+    match = re.fullmatch(r"(?i)(.*\d) *m(?: (above|below) sea level)?", row.text("altitude"))
+    altitude = row.parse_number(match[1]) if match else row.number("altitude")
+    side = (match and match[2]) or row.text("altitude_side")
+    return -abs(altitude) if side.lower().startswith(("1", "below")) else altitude
 
 
 def _degrees(row: Row, key: str, sides: str) -> float:
     """From -51.5, 51.5 S or 51 deg 30' 0" S."""
-    match = _ANGLE.fullmatch(row.text(key).upper().replace("\u2212", "-"))
-    if match is None:
-        return row.number(key)
-    marks = {match[1], match[5], row.text(f"{key}_side")[:1].upper()} - {"", "+"}
-    if marks - {"-", *sides} or marks >= set(sides):
-        raise row.error(f"{row.text(key)!r} is not a {key}; check the order of the columns")
-    degrees = sum(float((match[2 + power] or "0").replace(",", ".")) / 60**power for power in range(3))
-    return -degrees if marks & {"-", sides[1]} else degrees
+    text, scale = row.text(key), row.table.scale(key)
+    match = _ANGLE.fullmatch(text.upper().replace("\u2212", "-")) if abs(scale) == 1 else None
+    if match:
+        size = sum(float((match[2 + power] or "0").replace(",", ".")) / 60**power for power in range(3))
+        marks = {match[1], match[5]}
+    else:
+        number = row.parse_number(text)
+        size, marks = abs(number * scale), {"-" if number < 0 else ""}
+    marks |= {row.text(f"{key}_side")[:1].upper(), *(set(row.text("hemisphere")[:1].upper()) & set(sides))}
+    if marks - {"", "+", "-", *sides} or marks >= set(sides):
+        raise row.error(f"{text!r} is not a {key}; check the order of the columns")
+    if scale < 0 and marks & {"-", sides[0]}:
+        raise row.error(f"{text!r} under {row.table.title(key)!r} may lie on either side; title it {key}")
+    return -size if scale < 0 or marks & {"-", sides[1]} else size

@@ -9,6 +9,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 
 import cv2
@@ -29,13 +30,15 @@ _REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
+_DECIMAL = re.compile(r"(?<![0-9])(?<![0-9]\.)[0-9]+\.[0-9]+(?!\.?[0-9])")  # Not a part of 2024.3.15.
+
 Encoded = bytes | memoryview | np.ndarray
 
 
-def natural_key(name: str) -> tuple[list[str | int], str]:
-    """Sorts 2.jpg before 10.jpg, whatever the letter case."""
-    parts = re.split(r"([0-9]+)", name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+def natural_key(name: str, decimals: bool = False) -> tuple[list[str | Decimal], str]:
+    """Sorts 2.jpg before 10.jpg, whatever the letter case; with `decimals`, 10.25 before 10.5."""
+    parts = re.split(f"({_DECIMAL.pattern}|[0-9]+)" if decimals else "([0-9]+)", name.casefold())
+    return [Decimal(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
 def find_images(folder: Path, recursive: bool = False) -> list[Path]:
@@ -50,11 +53,18 @@ def _walk(folder: Path, recursive: bool, above: frozenset[Path]) -> Iterator[Pat
         entries = [entry for entry in os.scandir(folder) if not entry.name.startswith((".", "__MACOSX"))]
     except OSError as error:
         raise VprError(f"cannot list {folder}: {error.strerror}") from error
-    paths = [(folder / entry.name, entry.is_dir()) for entry in entries]
-    for path, is_folder in sorted(paths, key=lambda item: (natural_key(item[0].stem), item[0].name)):
-        if is_folder and recursive:
+    stems = {folder / entry.name: entry.name for entry in entries if recursive and entry.is_dir()}
+    subfolders = set(stems)
+    for entry in entries:
+        if (path := folder / entry.name).suffix.lower() in IMAGE_SUFFIXES and not entry.is_dir():
+            stems[path] = path.stem
+    # Where 1.9 stands beside 1.10, the point parts two counters.
+    fractions = {number.partition(".")[2] for stem in stems.values() for number in _DECIMAL.findall(stem)}
+    decimals = not fractions >= {"9", "10"}
+    for path in sorted(stems, key=lambda path: (natural_key(stems[path], decimals), path.name)):
+        if path in subfolders:
             yield from _walk(path, recursive, above | {real})
-        elif not is_folder and path.suffix.lower() in IMAGE_SUFFIXES:
+        else:
             yield path
 
 

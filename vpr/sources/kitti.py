@@ -11,7 +11,8 @@ from vpr.errors import VprError
 from vpr.geometry import as_pose, invert
 from vpr.sources.dataset import DatasetSource
 from vpr.sources.images import find_images
-from vpr.sources.tables import TIME, read_table
+from vpr.sources.tables import read_table
+from vpr.sources.titles import TIME
 
 
 class KittiSource(DatasetSource):
@@ -38,9 +39,8 @@ class KittiSource(DatasetSource):
         if not path.is_file():
             self.note("times.txt is missing, so the frames are taken to be 0.1 s apart.")
             return None
-        return [
-            row.parse_number(",".join(filter(None, row.cells))) for row in read_table(path, {"time": TIME})
-        ]
+        table = read_table(path, {"time": TIME})
+        return [row.parse_number(",".join(filter(None, row.cells))) * table.scale("time") for row in table]
 
     def _timed(self, folder: Path, times: list[float] | None) -> tuple[list[Path], list[float]]:
         """A file's number is its line in times.txt, even if other files are gone."""

@@ -3,7 +3,7 @@
 import math
 import re
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,31 +11,41 @@ import numpy as np
 
 from vpr.errors import VprError
 from vpr.geometry import as_pose
-from vpr.sources.tables import NAME, TIME, Row, Table, check_times, read_table
+from vpr.sources.tables import Row, Table, check_times, read_table
 from vpr.sources.timeline import blend_poses, bracket
+from vpr.sources.titles import HEIGHT, METRES, NAME, RADIANS, TIME, Column, directed, units
 
-_TITLES = {
+_AXIS = r"(t|p|pos|pose|prsr|trans|translation|.*position)?{0}|{0}pos(ition)?|"
+_ANGLES, _QUATERNION = ("roll", "pitch", "yaw"), ("qx", "qy", "qz", "qw")
+_COLUMNS = {
     "time": TIME,
+    "date": Column("date"),
     "name": NAME,
-    **{a: rf"(t|p|pos|prsr|trans|translation|.*position)?{a}m?|{a}pos(ition)?" for a in "xyz"},
-    **{f"q{a}": rf"(q|qrs|quat|quaternion|rot|rotation|.*orientation){a}" for a in "xyzw"},
-    **{a: rf"{a}(rad|deg|degrees|radians)?" for a in ("roll", "pitch")},
-    "yaw": r"(yaw|theta)(rad|deg|degrees|radians)?",
+    "x": Column(_AXIS.format("x") + "east(ing)?", directed(METRES, "e east forward")),
+    "y": Column(_AXIS.format("y") + "north(ing)?", directed(METRES, "n north left")),
+    "z": Column(_AXIS.format("z") + f"up|{HEIGHT}", directed(METRES, "up")),
+    **{
+        q: Column(rf"(q|qrs|quat|quaternion|.*rot|.*rotation|.*orientation){q[1]}", units())
+        for q in _QUATERNION
+    },
+    "roll": Column("roll", RADIANS),
+    "pitch": Column("pitch", RADIANS),
+    "yaw": Column("yaw|theta", RADIANS),
 }
-_TITLES["x"] += "|east(ing)?"
-_TITLES["y"] += "|north(ing)?"
-_HEADING = re.compile(r"(?i)heading|hdg|bearing|course|azimuth|compass|angle|orientation|rotation|psi|phi")
-_QUATERNION = ("qx", "qy", "qz", "qw")
+# Beside a pose that lacks its height or an angle, only a column with one of these words is passed over.
+_NO_POSE = re.compile(
+    r"^(row|frame|keyframe|key|step|lap|run|robot|camera|state|floor|zone|no|[vw]|[vwa][xyz]|vth|)$"
+    r"|\b(ids?|idx|index|unnamed|seq|sequence|nr|num|number|count|speed|vel|velocity|omega|rate|twist|linear"
+    r"|angular|acc|accel|acceleration|gyro|cov|covariance|sigma|std|var|err|error|accuracy|quality|confidence"
+    r"|score|inliers|status|valid|dist|distance|ticks|encoder|steering|throttle|battery|voltage|temp"
+    r"|temperature|exposure|gain|lat|latitude|lon|longitude|notes?|comments?|remarks?)\b"
+)
 
 # Without titles, the number of columns tells the layout: whether a time comes first, and where the pose is.
-_LAYOUTS = {
-    7: (False, range(7)),
-    8: (True, range(1, 8)),  # TUM
-    12: (False, range(12)),  # KITTI
-    13: (True, range(1, 13)),
-    16: (False, range(12)),
-    17: (True, (1, 2, 3, 5, 6, 7, 4)),  # EuRoC
-}
+Layout = tuple[bool, Sequence[int]]
+_W_FIRST: Layout = True, (1, 2, 3, 5, 6, 7, 4)
+_MATRICES = {12: (False, range(12)), 13: (True, range(1, 13)), 16: (False, range(12))}
+_LAYOUTS = {7: (False, range(7)), 8: (True, range(1, 8)), 17: _W_FIRST, **_MATRICES}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +60,7 @@ class Trajectory:
 
 
 def read_poses(path: Path) -> Trajectory:
-    table = read_table(path, _TITLES)
+    table = read_table(path, _COLUMNS)
     time, numbers_of = _layout(table)
     stamps, poses, names = array("d"), array("d"), []
     for row in table:
@@ -76,56 +86,91 @@ def read_poses(path: Path) -> Trajectory:
 
 def _layout(table: Table) -> tuple[str | int | None, Callable[[Row], list[float]]]:
     """The time column, and how to get a row's 7 or 12 numbers."""
-    columns = table.columns
-    if "x" in columns and "y" in columns and not (table.width >= 12 and len(columns) <= 4):
-        turned = [key in columns for key in _QUATERNION]
-        if any(turned) and not all(turned):
-            raise VprError(f"{table.path}: a quaternion needs the four columns qx, qy, qz and qw")
-        if not any(turned) and "yaw" not in columns:
-            _refuse_unknown_rotation(table)
-
-        def titled(row: Row) -> list[float]:
-            position = [row.number(key) if key in columns else 0.0 for key in "xyz"]
-            return position + ([row.number(key) for key in _QUATERNION] if all(turned) else _from_angles(row))
-
-        return "time" if "time" in columns else None, titled
     if table.width == 0:
         raise VprError(f"{table.path} holds no poses")
-    if table.width not in _LAYOUTS or (table.header and table.width < 12):
-        raise VprError(
-            f"{table.path}: cannot tell what its {table.width} columns are; "
-            "give TUM (time x y z qx qy qz qw), KITTI (12 numbers), or titles such as time,x,y,yaw"
-        )
-    stamped, positions = _LAYOUTS[table.width]
+    if table.header and not _titles_a_matrix(table):
+        return "time" if "time" in table.columns else None, _titled(table)
+    if _is_from_vins(table):
+        stamped, positions = _W_FIRST
+    elif table.width in _LAYOUTS:
+        stamped, positions = _LAYOUTS[table.width]
+    else:
+        raise _unknown_layout(table)
+    table.check_alike("x", "y", "z")
+    scales = {table.columns[key]: table.scale(key) for key in "xyz" if key in table.columns}
 
     def untitled(row: Row) -> list[float]:
         if (count := sum(map(bool, row.cells))) != table.width:
             raise row.error(
                 f"{count} values where other lines have {table.width}; mend the line or remove it"
             )
-        return [row.number(index) for index in positions]
+        return [row.number(index) * scales.get(index, 1.0) for index in positions]
 
     return 0 if stamped else None, untitled
 
 
-def _refuse_unknown_rotation(table: Table) -> None:
-    if title := next(filter(_HEADING.match, table.header), None):
+def _unknown_layout(table: Table) -> VprError:
+    titles = f" ({', '.join(filter(None, table.header))[:200]})" if table.header else ""
+    return VprError(
+        f"{table.path}: cannot tell what its {table.width} columns are{titles}; "
+        "give TUM (time x y z qx qy qz qw), KITTI (12 numbers), or titles such as time,x,y,yaw"
+    )
+
+
+def _titles_a_matrix(table: Table) -> bool:
+    """As in `r11 r12 r13 x r21 ...`, or with entries that are only numbered."""
+    if table.width not in _MATRICES:
+        return False
+    positions = _MATRICES[table.width][1]
+    numbered = all(table.header[index][-1:].isdigit() for index in positions if index < len(table.header))
+    return numbered or [table.columns.get(key) for key in "xyz"] == list(positions[3::4])
+
+
+def _is_from_vins(table: Table) -> bool:
+    """VINS writes nanoseconds, the position, qw qx qy qz and a last comma. TUM has qw last."""
+    if table.width not in (8, 11) or table.separator == " " or (first := next(iter(table), None)) is None:
+        return False
+    time, last_comma = first.text(0), table.separator == "," and not first.cells[-1]
+    nanoseconds = ":" not in time and first.number(0) > 1e17
+    if nanoseconds and last_comma:
+        return True
+    if table.width == 8 and (nanoseconds or (last_comma and time.isdigit() and len(time) > 7)):
         raise VprError(
-            f"{table.path}: {title!r} may turn either way, from x or from north; "
-            "give it as yaw or yaw_deg, anticlockwise from x, or remove the column"
+            f"{table.path}: the quaternion may be qw qx qy qz, as from VINS, or qx qy qz qw; "
+            "add a line of titles such as time_ns,x,y,z,qw,qx,qy,qz"
         )
-    if len(table.header) - len(table.columns) >= 4:
-        raise VprError(f"{table.path}: no column is known as a rotation; use qx, qy, qz, qw, or yaw")
+    return False
+
+
+def _titled(table: Table) -> Callable[[Row], list[float]]:
+    keys = table.columns.keys()
+    if not keys >= {"x", "y"}:
+        raise _unknown_layout(table)
+    quaternion = keys >= set(_QUATERNION)
+    if not quaternion and (part := next((key for key in _QUATERNION if key in keys), None)):
+        raise table.error(table.title(part), "needs the rest of its quaternion: qx, qy, qz and qw")
+    if "z" not in keys or not (quaternion or keys >= set(_ANGLES)):
+        table.refuse_unread(
+            lambda words: not _NO_POSE.search(words),
+            "is not known, and may be a height or a rotation; remove it, or give it as z (up), "
+            "as qx, qy, qz, qw, or as roll, pitch, yaw (anticlockwise from x)",
+        )
+    table.check_alike("x", "y", "z")
+    if not quaternion:
+        table.check_alike(*_ANGLES)
+
+    def titled(row: Row) -> list[float]:
+        position = [row.number(key) if key in keys else 0.0 for key in "xyz"]
+        return position + ([row.number(key) for key in _QUATERNION] if quaternion else _from_angles(row))
+
+    return titled
 
 
 def _from_angles(row: Row) -> list[float]:
     halves = []
-    for key in ("roll", "pitch", "yaw"):
-        index = row.table.columns.get(key)
-        angle, title = (0.0, "") if index is None else (row.number(key), row.table.header[index].lower())
-        if "deg" in title or "\u00b0" in title:
-            angle = math.radians(angle)
-        elif abs(angle) > 2 * math.pi + 0.01 and "rad" not in title:
+    for key in _ANGLES:
+        angle = row.number(key) if key in row.table.columns else 0.0
+        if abs(angle) > 2 * math.pi + 0.01 and not row.table.unit(key):
             raise row.error(f"{key} {angle:g} may be in degrees; title the column {key}_deg or {key}_rad")
         halves.append(angle / 2)
     (sr, sp, sy), (cr, cp, cy) = np.sin(halves), np.cos(halves)

@@ -16,7 +16,8 @@ from vpr.errors import VprError
 from vpr.frame import Frame
 from vpr.parallel import ahead
 from vpr.sources.calibration import Calibration
-from vpr.sources.geotags import ByName, read_geotags
+from vpr.sources.geotags import read_geotags
+from vpr.sources.names import ByName
 from vpr.sources.poses import read_poses
 from vpr.sources.timeline import RateLimit
 
@@ -83,9 +84,12 @@ class Source(ABC):
         """Take poses from a file: by image name, else by time, else one line for each frame."""
         trajectory, settings = read_poses(path), self.settings
         self._pose_path = path
-        named = ByName(zip(trajectory.names or (), trajectory.poses, strict=False))
-        if trajectory.names and any(entry.path and named.find(entry.path) for entry in self._files()):
-            self._pose_of = lambda entry: next(iter(named.find(entry.path or Path())), None)
+        named: ByName[np.ndarray] = ByName(path, np.array_equal)
+        for name, pose in zip(trajectory.names or (), trajectory.poses, strict=False):
+            named.add(name, pose)
+        named.share_among(entry.path for entry in self._files() if entry.path)
+        if named and any(entry.path and named.find(entry.path) is not None for entry in self._files()):
+            self._pose_of = lambda entry: named.find(entry.path or Path())
         elif len(trajectory.poses) == self.total and (trajectory.stamps is None or not self.stamped):
             self._pose_of = lambda entry: trajectory.poses[min(entry.id, len(trajectory.poses) - 1)]
             self._row_stamps = None if self.stamped else trajectory.stamps

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from vpr.errors import VprError
-from vpr.evaluation.formats.layout import reading
+from vpr.evaluation.formats.layout import check_metres, reading
 from vpr.evaluation.formats.tokyo247 import is_tokyo247, with_tokyo247_rules
 from vpr.evaluation.split import DEFAULT_RADIUS, Positions, Request, Split, geotagged_split
 
@@ -32,6 +32,7 @@ def read(request: Request) -> Split:
         if "dbTimeStamp" in fields:
             times = fields["dbTimeStamp"].reshape(len(names)), fields["qTimeStamp"].reshape(len(query_names))
 
+    check_metres(request, positions, radius)
     # The split files come in a folder `datasets`, beside the images' folders.
     roots = (
         [request.images] if request.images else [request.path.parent, request.path.absolute().parent.parent]

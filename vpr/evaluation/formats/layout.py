@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from vpr.errors import VprError
-from vpr.evaluation.split import Request
+from vpr.evaluation.split import Positions, Request
+from vpr.sources.geotags import look_like_degrees
 from vpr.sources.images import find_images
 
 
@@ -52,6 +55,13 @@ def images_in(folder: Path) -> list[Path]:
 def listing(folder: Path) -> Path | None:
     path = folder.parent / f"{folder.name}_images_paths.txt"
     return path if path.is_file() else None
+
+
+def check_metres(request: Request, positions: Positions, own_radius: float) -> None:
+    if look_like_degrees(
+        np.vstack([positions.database, positions.queries]), request.settings.radius or own_radius
+    ):
+        raise VprError(f"the positions in {request.path} look like degrees; give UTM metres, to two decimals")
 
 
 def lines(path: Path) -> list[str]:

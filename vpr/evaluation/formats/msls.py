@@ -8,6 +8,7 @@ import numpy as np
 from vpr.errors import VprError
 from vpr.evaluation.split import Positions, Request, Split, geotagged_split
 from vpr.sources.tables import Row, read_table
+from vpr.sources.titles import Column
 
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -59,7 +60,7 @@ def _part(cities: list[Path], part: str, subtask: str) -> tuple[list[Path], np.n
 
 def _rows(path: Path, *columns: str) -> list[Row]:
     titles = ("key", "all", "s2w", *columns)  # A header is known by two titles, and not every table has keys.
-    table = read_table(path, {title: title for title in titles})
+    table = read_table(path, {title: Column(title) for title in titles})
     if missing := set(columns) - table.columns.keys():
         raise VprError(f"{path} has no column {missing.pop()!r}; download it again")
     return list(table)

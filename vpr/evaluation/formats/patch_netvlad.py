@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from vpr.errors import VprError
-from vpr.evaluation.formats.layout import lines, reading
+from vpr.evaluation.formats.layout import check_metres, lines, reading
 from vpr.evaluation.formats.tokyo247 import is_tokyo247, with_tokyo247_rules
 from vpr.evaluation.split import Positions, Request, Split, geotagged_split
 
@@ -22,11 +22,13 @@ def read(request: Request) -> Split:
         raise VprError(
             f"{request.path}: utmDb and utmQ must be N x 2, not {database.shape} and {queries.shape}"
         )
+    positions = Positions(database, queries)
+    check_metres(request, positions, radius)
     split = geotagged_split(
         "patch-netvlad",
         _paths(request, "index", len(database), request.images),
         _paths(request, "query", len(queries), request.queries or request.images),
-        Positions(database, queries),
+        positions,
         request.settings,
         radius,
     )
