@@ -2,16 +2,18 @@
 
 import os
 import struct
+import tracemalloc
 import zlib
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image
 
 from tests.sources.reading import matrix, notes, picture, read
 from vpr.errors import VprError
-from vpr.sources.images import find_images, read_image
+from vpr.sources.images import find_images, read_image, to_uint8
 
 
 def save(path, pixels):
@@ -67,11 +69,37 @@ def test_exif_orientation_and_position(tmp_path):
     exif[ExifTags.IFD.GPSInfo] = {1: "S", 2: (33, 51, 36), 3: "W", 4: (70, 30, 0), 5: b"\1", 6: 12.5}
     for name in ("a.jpg", "b.png"):
         Image.fromarray(np.rot90(upright)).save(tmp_path / name, exif=exif)
-    for frame in read(tmp_path)[0]:
+    pillow_heif.from_pillow(Image.fromarray(np.rot90(upright))).save(tmp_path / "c.HEIC", exif=exif.tobytes())
+    (tmp_path / "d.heic").symlink_to("a.jpg")
+    frames, _ = read(tmp_path)
+    assert len(frames) == 4
+    for frame in frames:
         np.testing.assert_array_equal(frame.image > 127, upright > 127)
         assert (frame.gps.latitude, frame.gps.longitude, frame.gps.altitude) == pytest.approx(
             (-33.86, -70.5, -12.5)
         )
+
+
+@pytest.mark.parametrize(("mode", "pixel"), [("RGB", (200, 100, 30)), ("RGBA", (200, 100, 30, 255))])
+def test_heic_colours_and_damage(tmp_path, mode, pixel):
+    path = tmp_path / "a.heic"
+    pillow_heif.from_pillow(Image.new(mode, (101, 67), pixel)).save(path)
+    np.testing.assert_allclose(read_image(path), np.full((67, 101, 3), (30, 100, 200)), atol=4)
+    for size in (path.stat().st_size - 20, 40):
+        os.truncate(path, size)
+        with pytest.raises(VprError, match="cut short"):
+            read_image(path)
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
+def test_a_deep_image_is_converted_in_little_more_than_its_own_memory(dtype):
+    samples = np.tile((picture(0, (8, 4096)) + np.uint16(30_000)).astype(dtype), (1024, 1))
+    tracemalloc.start()
+    converted = to_uint8(samples)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * samples.nbytes and (converted[-8:] == converted[:8]).all()
+    np.testing.assert_allclose(converted[:8], picture(0, (8, 4096)), atol=3)
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
@@ -103,7 +131,7 @@ def test_bad_paths_get_a_remedy(tmp_path):
         (tmp_path / name).mkdir(parents=True)
     for name in ("two/a/1.png", "two/b/1.png"):
         save(tmp_path / name, picture(0))
-    for name in ("notes.txt", "x.mp4", "x.bag", "two/b/1.png", "phone/a.HEIC"):
+    for name in ("notes.txt", "x.mp4", "x.bag", "two/b/1.png", "phone/a.DNG"):
         (tmp_path / name).write_text("text " * 400)
     for name, complaint in {
         "missing": "does not exist",

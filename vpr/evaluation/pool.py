@@ -6,7 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from vpr.config.evaluation import EvaluationSettings
 from vpr.errors import VprError, import_extra
 from vpr.evaluation.cache import Cache
-from vpr.parallel import cores
+from vpr.parallel import BYTES_AHEAD, Budget, cores
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -47,16 +47,25 @@ class Pool:
         self._executor.shutdown(wait=False, cancel_futures=True)
         self._exit.close()
 
-    def map(self, job: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
-        """In order, and only a few items ahead of the consumer."""
-        pending: deque[Future[Value]] = deque()
-        with threadpool_limits(1, user_api="blas"):
-            for item in items:
-                pending.append(self._executor.submit(job, item))
-                if len(pending) > 2 * self.threads:
-                    yield pending.popleft().result()
+    def map(
+        self,
+        job: Callable[[Item], Value],
+        items: Iterable[Item],
+        weigh: Callable[[Item], int] = lambda item: 0,
+    ) -> Iterator[Value]:
+        """In order, and only a few items ahead of the consumer: fewer if they weigh many bytes."""
+        pending: deque[tuple[Future[Value], int]] = deque()
+        budget = Budget()
+        self._exit.callback(budget.close)  # The consumer may leave this generator unfinished.
+        with threadpool_limits(1, user_api="blas"), closing(budget):
+            for number, item in enumerate(items):
+                pending.append((self._executor.submit(budget.run, number, job, item), weigh(item)))
+                while len(pending) > 2 * self.threads or sum(size for _, size in pending) > BYTES_AHEAD // 2:
+                    yield pending.popleft()[0].result()
+                    budget.consumed()
             while pending:
-                yield pending.popleft().result()
+                yield pending.popleft()[0].result()
+                budget.consumed()
 
     def share(self, value: Value) -> Value:
         """A stand-in for `value` in many calls of `compute`, which each worker then receives once."""

@@ -86,7 +86,8 @@ class Describer:
 
     def describe(self, images: Iterable[Photo | np.ndarray]) -> Iterator[Description | VprError]:
         """One outcome for each file or array, in order: its description, or why it cannot be read."""
-        for outcomes, cached in self._pool.map(self._batch, batches(images, BATCH)):
+        jobs = batches(images, BATCH, _size)
+        for outcomes, cached in self._pool.map(self._batch, jobs, lambda job: sum(map(_size, job))):
             self.cached += cached
             yield from outcomes
 
@@ -95,7 +96,11 @@ class Describer:
         jobs: dict[bytes, Any] = {}
         for item in items:
             try:
-                content = read_image_bytes(item.path) if isinstance(item, Photo) else item.tobytes()
+                content = (
+                    read_image_bytes(item.path)
+                    if isinstance(item, Photo)
+                    else np.ascontiguousarray(item).data
+                )
             except VprError as error:
                 keys.append(error)
                 continue
@@ -123,16 +128,27 @@ def describe_files(
 def _describe(portable: Portable, jobs: Sequence[Any]) -> list[Description | VprError]:
     encoder = portable.encoder
     images: list[np.ndarray | VprError] = []
+
+    def working_image(job: Any) -> np.ndarray:
+        """So that a batch holds one image at a time at its full size."""
+        image = job if isinstance(job, np.ndarray) else job[0].decode(job[1], encoder.preferred_side)
+        return encoder.source.working_image(image)
+
     for job in jobs:
         try:
-            images.append(
-                job if isinstance(job, np.ndarray) else job[0].decode(job[1], encoder.preferred_side)
-            )
+            images.append(working_image(job))
         except VprError as error:
             images.append(error.with_traceback(None))
     readable = [image for image in images if isinstance(image, np.ndarray)]
-    descriptions = iter(encoder.describe_batch(readable) if readable else ())
+    descriptions = iter(encoder.describe_working(readable) if readable else ())
     return [image if isinstance(image, VprError) else next(descriptions) for image in images]
+
+
+def _size(image: Photo | np.ndarray) -> int:
+    try:
+        return image.nbytes if isinstance(image, np.ndarray) else image.path.stat().st_size
+    except OSError:  # Reading it will say why.
+        return 0
 
 
 def _pack(description: Description) -> bytes:

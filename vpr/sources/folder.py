@@ -15,7 +15,7 @@ from vpr.sources.spelling import as_seconds
 
 # Unix time since 2001, in seconds, milli-, micro- or nanoseconds.
 _STAMP_NAME = re.compile(r"1[0-9]{9}(\.[0-9]+|([0-9]{3}){0,3})")
-_UNSUPPORTED = {".heic", ".heif", ".avif", ".gif", ".jxl", ".exr", ".dng", ".cr2", ".cr3", ".nef", ".arw"}
+_UNSUPPORTED = {".avif", ".gif", ".jxl", ".exr", ".dng", ".cr2", ".cr3", ".nef", ".arw"}
 
 
 class FileSource(Source):

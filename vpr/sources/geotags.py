@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from vpr.errors import VprError
 from vpr.geometry import GpsFix
+from vpr.sources.exif import exif_position
 from vpr.sources.names import ByName
+from vpr.sources.spelling import as_number
 from vpr.sources.tables import Row, Table, check_times, read_table
 from vpr.sources.timeline import Timeline, fix_at
 from vpr.sources.titles import DEGREES, HEIGHT, METRES, NAME, TIME, Column, directed
@@ -70,7 +71,7 @@ class AtName:
 def parse_at_name(name: str | Path) -> AtName | None:
     """None unless the base name starts with `@east@north@`, or with `@@@@@latitude@longitude@`."""
     parts = Path(name).name.split("@")[:-1] + [""] * 14
-    east, north, zone, latitude, longitude, heading = (_number(parts[i]) for i in (1, 2, 3, 5, 6, 9))
+    east, north, zone, latitude, longitude, heading = (as_number(parts[i]) for i in (1, 2, 3, 5, 6, 9))
     if parts[0] or not (math.isfinite(east + north) or valid_fix(latitude, longitude)):
         return None
     panorama = "" if parts[7] == "None" else parts[7]
@@ -107,13 +108,6 @@ def degrees_for_metres(example: Path) -> VprError:
     )
 
 
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError, ZeroDivisionError):
-        return math.nan
-
-
 def valid_fix(latitude: float, longitude: float, *rest: float) -> GpsFix | None:
     """None for NaN, impossible degrees, and the 0, 0 that receivers give before their first fix."""
     possible = abs(latitude) <= 90 and abs(longitude) <= 360 and (latitude or longitude)
@@ -135,27 +129,7 @@ def utm_projection(zone: int, south: bool) -> Any:
 
 def photo_position(path: Path) -> GpsFix | None:
     name = parse_at_name(path)
-    return (name and name.fix()) or _exif_position(path)
-
-
-def _exif_position(path: Path) -> GpsFix | None:
-    gps = ExifTags.GPS
-    try:
-        with Image.open(path) as image:
-            if "exif" not in image.info and image.format != "TIFF":  # Else Pillow decodes a whole PNG.
-                return None
-            tags = image.getexif().get_ifd(ExifTags.IFD.GPSInfo)
-        angles = []
-        for value, side in ((gps.GPSLatitude, gps.GPSLatitudeRef), (gps.GPSLongitude, gps.GPSLongitudeRef)):
-            degrees, *rest = map(_number, tags[value])
-            degrees += sum(part / 60**power for power, part in enumerate(rest, 1) if not math.isnan(part))
-            angles.append(-degrees if tags[side][:1].upper() in ("S", "W") else degrees)
-    except Exception:  # Missing or damaged metadata is no reason to refuse a photo.
-        return None
-    if tags.get(gps.GPSStatus) == "V":  # The receiver says that the measurement is void.
-        return None
-    altitude = _number(tags.get(gps.GPSAltitude)) * (-1 if tags.get(gps.GPSAltitudeRef) in (1, b"\1") else 1)
-    return valid_fix(angles[0], angles[1], altitude, _number(tags.get(gps.GPSHPositioningError)) or math.nan)
+    return (name and name.fix()) or valid_fix(*(exif_position(path) or (math.nan, math.nan)))
 
 
 class Geotags:

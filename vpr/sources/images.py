@@ -8,7 +8,7 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from pathlib import Path
 
@@ -18,11 +18,16 @@ from PIL import Image
 
 from vpr.errors import VprError
 from vpr.frame import MAX_IMAGE_PIXELS
+from vpr.parallel import reserve
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pnm", ".jp2"}
+HEIC_SUFFIXES = {".heic", ".heif", ".hif"}
+IMAGE_SUFFIXES |= HEIC_SUFFIXES
 MAX_IMAGE_BYTES = 1 << 30
 
 _CODECS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP", "JPEG2000")
+_HEIC_BRANDS = re.compile(rb"ftyp(hei[cxms]|hev[cx]|mif1|msf1)")
+_STRIP = 1 << 22  # Samples that are converted at a time.
 _SMALLEST_REDUCED_SIDE = 1280  # Camera frames up to twice this are always decoded whole.
 _REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
 
@@ -70,13 +75,14 @@ def _walk(folder: Path, recursive: bool, above: frozenset[Path]) -> Iterator[Pat
 
 def read_image(path: Path, preferred_side: int | None = None) -> np.ndarray:
     """uint8 grey or BGR, upright. A photo far larger than `preferred_side` is decoded at a reduced size."""
-    return decode_image(read_image_bytes(path), str(path), preferred_side)
+    return to_uint8(decode_samples(read_image_bytes(path), str(path), preferred_side))  # The bytes go first.
 
 
 def read_image_bytes(path: Path) -> bytes:
     try:
-        if path.stat().st_size > MAX_IMAGE_BYTES or not path.is_file():
+        if (size := path.stat().st_size) > MAX_IMAGE_BYTES or not path.is_file():
             raise VprError(f"{path} is not an image file of at most {MAX_IMAGE_BYTES >> 30} GB")
+        reserve(2 * size)  # With room for its pixels, or it would only wait there.
         return path.read_bytes()
     except OSError as error:
         raise VprError(f"cannot read {path}: {error.strerror}") from error
@@ -88,26 +94,53 @@ def decode_image(data: Encoded, name: str, preferred_side: int | None = None) ->
 
 def decode_samples(data: Encoded, name: str, preferred_side: int | None = None) -> np.ndarray:
     """Grey or BGR at the stored bit depth. The size is checked before any pixel is unpacked."""
+    if _HEIC_BRANDS.fullmatch(bytes(data[4:12])):
+        return _decode_heic(data, name)
+    # Unless it is closed, Pillow's reference cycles keep the bytes alive.
+    with io.BytesIO(data) as file:  # type: ignore[arg-type]
+        return _decode(data, file, name, preferred_side)
+
+
+def _decode(data: Encoded, file: io.BytesIO, name: str, preferred_side: int | None) -> np.ndarray:
     try:
-        header = Image.open(io.BytesIO(memoryview(data)), formats=_CODECS)  # type: ignore[arg-type]
+        header = Image.open(file, formats=_CODECS)
     except Image.DecompressionBombError as error:
         raise VprError(f"{name} has over {MAX_IMAGE_PIXELS // 10**6} megapixels; reduce it") from error
     except Exception as error:  # Pillow's parsers raise many kinds on damaged headers.
         raise VprError(f"{name} is not a readable image; save it as JPEG or PNG") from error
     check_size(*header.size, name)
-    flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
-    if preferred_side and header.format in ("JPEG", "MPO"):
+    is_jpeg, factor = header.format in ("JPEG", "MPO"), 1
+    if preferred_side and is_jpeg:
         spare = max(header.size) / max(2 * preferred_side, _SMALLEST_REDUCED_SIDE)
-        flags = next((flag for factor, flag in _REDUCED.items() if factor <= spare), flags)
+        factor = next((factor for factor in _REDUCED if factor <= spare), 1)
+    flags = _REDUCED.get(factor, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    # Pillow does not tell the depth of colour samples, so allow for 16 bits and their 8-bit copy.
+    reserve(header.width * header.height * (3 if is_jpeg else 9) // factor**2)
     try:
         if header.format == "PNG":  # Otherwise libpng prints a complaint of its own.
             header.verify()
         samples = cv2.imdecode(np.frombuffer(data, np.uint8), flags)  # type: ignore[arg-type]
-    except (cv2.error, OSError, SyntaxError, IndexError):
+    except (cv2.error, MemoryError, OSError, SyntaxError, IndexError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "code", None) == cv2.Error.StsNoMem:
+            raise VprError(f"there is not enough memory to decode {name}; reduce it") from error
         samples = None
     if samples is None:
         raise VprError(f"{name} is damaged or cut short; copy it again")
     return samples
+
+
+def _decode_heic(data: Encoded, name: str) -> np.ndarray:
+    """The primary image. libheif turns it upright, and brings it to 8 bits."""
+    from pillow_heif import open_heif
+
+    try:
+        photo = open_heif(bytes(data))
+        check_size(photo.size[0], photo.size[1], name)
+        reserve(9 * photo.size[0] * photo.size[1])
+        pixels = np.asarray(photo)
+    except (ValueError, EOFError, SyntaxError, RuntimeError, OSError) as error:
+        raise VprError(f"{name} is damaged or cut short; copy it again") from error
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels.copy()
 
 
 def check_size(width: int, height: int, name: str) -> None:
@@ -129,19 +162,37 @@ def to_uint8(samples: np.ndarray) -> np.ndarray:
     low, high = int(values[len(values) // 200]), int(values[-1 - len(values) // 200])  # Not dead pixels.
     if shift and (high - low) >> shift < 64:
         gain = 255 / max(high - low, 255)  # Never above 1: a blank image must not become noise.
-        return np.clip((samples - np.float32(low)) * gain + 0.5, 0, 255).astype(np.uint8)
-    return (samples >> shift).astype(np.uint8)
+        return _by_strips(
+            samples, np.uint8, lambda part: np.clip((part - np.float32(low)) * gain + 0.5, 0, 255)
+        )
+    return _by_strips(samples, np.uint8, lambda part: part >> shift)
 
 
 def _as_counts(samples: np.ndarray) -> np.ndarray:
     """Spread signed or floating-point samples, whose unit is unknown, over 16 bits."""
-    values = samples.astype(np.float64)
-    finite = np.isfinite(values)
-    low, high = (values[finite].min(), values[finite].max()) if finite.any() else (0.0, 1.0)
+    finite = (part[np.isfinite(part)] for part in _strips(samples))
+    ends = [float(end) for part in finite if part.size for end in (part.min(), part.max())] or [0.0, 1.0]
+    low, high = min(ends), max(ends)
     if low >= 0 and high < 256:
         low, high = 0.0, 1.0 if high <= 1 else 255.0
-    counts = (np.where(finite, values, low) - low) * (65535 / ((high - low) or 1.0))
-    return np.minimum(counts + 0.5, 65535).astype(np.uint16)
+
+    def counts(part: np.ndarray) -> np.ndarray:
+        values = np.where(np.isfinite(part), part.astype(np.float64), low)
+        return np.minimum((values - low) * (65535 / ((high - low) or 1.0)) + 0.5, 65535)
+
+    return _by_strips(samples, np.uint16, counts)
+
+
+def _strips(samples: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(samples, samples.size // _STRIP + 1)
+
+
+def _by_strips(samples: np.ndarray, dtype: type, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """A large image's intermediate values would take several times its own memory."""
+    converted: np.ndarray = np.empty(samples.shape, dtype)
+    for strip, into in zip(_strips(samples), _strips(converted), strict=True):
+        into[...] = convert(strip)
+    return converted
 
 
 def to_metres(samples: np.ndarray, name: str, counts_per_metre: float = 1000.0) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.frame import Frame
-from vpr.parallel import ahead
+from vpr.parallel import ahead, reserve
 from vpr.sources.calibration import Calibration
 from vpr.sources.geotags import read_geotags
 from vpr.sources.names import ByName
@@ -141,6 +141,7 @@ class Source(ABC):
                     continue
                 frame, made, has_fix = outcome
                 count, posed, tagged = count + 1, posed + (frame.pose is not None), tagged + has_fix
+                reserve(frame.image.nbytes)  # For a consumer that itself reads ahead.
                 yield frame, made
         self.conclude()
         if not count:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timezone
+from typing import Any
 
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 
@@ -41,6 +42,14 @@ def parse_number(text: str, marks: str = ".") -> float:
         return float(text.replace(",", "."))
     except ValueError:
         raise ValueError(f"{text[:40]!r} is not a number; write it like 1234.5") from None
+
+
+def as_number(value: Any) -> float:
+    """NaN for anything else, in metadata that may be absent or damaged."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, ZeroDivisionError):
+        return math.nan
 
 
 def as_seconds(time: float, unit: float | None = None) -> float:

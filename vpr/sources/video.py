@@ -9,6 +9,7 @@ import cv2
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.frame import Frame
+from vpr.parallel import reserve
 from vpr.sources.images import check_size
 from vpr.sources.source import Entry, Source
 
@@ -50,6 +51,7 @@ class VideoSource(Source):
         video = self._open()
 
         def load() -> Frame:
+            reserve(3 * int(video.get(cv2.CAP_PROP_FRAME_WIDTH) * video.get(cv2.CAP_PROP_FRAME_HEIGHT)))
             found, image = video.retrieve()
             if not found:
                 raise VprError(f"a frame of {self.path} cannot be decoded")
