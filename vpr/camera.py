@@ -1,16 +1,31 @@
 """A calibrated camera."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from vpr.errors import VprError
 from vpr.geometry import as_numbers, as_pose
 
-LensModel = Literal["pinhole", "fisheye"]
+LensModel = Literal["pinhole", "fisheye", "omni", "double_sphere", "eucm", "fov"]
 
-COEFFICIENTS: dict[LensModel, int] = {"pinhole": 14, "fisheye": 4}  # The most that `distortion` holds.
+# The most numbers that `distortion` holds. Stored places name their model by its position here.
+COEFFICIENTS: dict[LensModel, int] = {
+    "pinhole": 14,  # In OpenCV's order.
+    "fisheye": 4,  # k1 k2 k3 k4 of the equidistant, or Kannala-Brandt, model.
+    "omni": 5,  # xi k1 k2 p1 p2 of Mei's model.
+    "double_sphere": 2,  # xi alpha
+    "eucm": 2,  # alpha beta
+    "fov": 1,  # w
+}
+
+
+class OtherScale(NamedTuple):
+    """A second reading of a recording's depth or baseline. Only the motion can tell which is right."""
+
+    factor: float  # What it would multiply distances by.
+    cause: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +36,12 @@ class Camera:
     """
 
     matrix: np.ndarray  # 3x3
-    distortion: np.ndarray = field(default_factory=lambda: np.zeros(4))  # In OpenCV's order.
+    distortion: np.ndarray = field(default_factory=lambda: np.zeros(4))  # See COEFFICIENTS.
     model: LensModel = "pinhole"
     body_from_camera: np.ndarray | None = None  # The optical frame's pose in the odometry's body frame.
     right: "Camera | None" = None  # The second camera of a stereo pair ...
     left_from_right: np.ndarray | None = None  # ... and its pose in this camera's optical frame.
+    other_scale: OtherScale | None = None
 
     def __post_init__(self) -> None:
         matrix = as_numbers(self.matrix, "the camera matrix").copy()
@@ -38,6 +54,8 @@ class Camera:
         distortion, count = as_numbers(self.distortion, "the distortion").flatten(), COEFFICIENTS[self.model]
         if distortion[count:].any() or not np.isfinite(distortion).all():
             raise VprError(f"a {self.model} camera has at most {count} finite distortion coefficients")
+        if not _is_lens(self.model, *np.append(distortion, (0, 0))[:2]):
+            raise VprError(f"no {self.model} lens has the coefficients {distortion}; check their order")
         if not isinstance(self.right, Camera | None):
             raise VprError(f"the right camera is a {type(self.right).__name__}; pass a vpr.Camera")
         object.__setattr__(self, "matrix", matrix)
@@ -48,3 +66,18 @@ class Camera:
                     object.__setattr__(self, name, as_pose(pose))
             except VprError as error:
                 raise VprError(f"the camera's {name}: {error}") from error
+
+
+def is_off_centre(matrix: np.ndarray, shape: tuple[int, ...]) -> bool:
+    """Whether the principal point is where intrinsics for another image size would put it."""
+    shares = (matrix[:2, 2] + 0.5) / shape[1::-1]
+    return bool(shares.max() < 0.4 or shares.min() > 0.6 or np.abs(shares - 0.5).max() > 0.5)
+
+
+def _is_lens(model: LensModel, first: float, second: float) -> bool:
+    return {
+        "omni": first > -1,
+        "double_sphere": first > -1 and 0 <= second <= 1,
+        "eucm": 0 <= first <= 1 and second >= 0,
+        "fov": abs(first) < np.pi,
+    }.get(model, True)

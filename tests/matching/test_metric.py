@@ -2,7 +2,6 @@
 
 import csv
 from dataclasses import replace
-from functools import cache
 from types import SimpleNamespace
 
 import cv2
@@ -12,82 +11,28 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from tests.matching.room import (
+    BARREL,
+    FISHEYE,
+    MATRIX,
+    MOVED,
+    PINHOLE,
+    ROOM,
+    WALL,
+    WIDTH,
+    error,
+    frame,
+    metres_and_degrees,
+    pose,
+)
 from vpr import Camera, Frame
 from vpr.config.metric import MetricSettings
-from vpr.config.source import SourceSettings
 from vpr.matching.estimator import MetricEstimator
-from vpr.sources.opening import open_source
-
-WIDTH, HEIGHT = 480, 360
-MATRIX = np.array([[330, 0, 243.0], [0, 332, 176], [0, 0, 1]])
-PINHOLE = Camera(MATRIX)
-BARREL = Camera(MATRIX, np.array([-0.25, 0.07, 0.001, -0.001, 0]))
-FISHEYE = Camera(MATRIX * [[0.7, 1, 1], [1, 0.7, 1], [1, 1, 1]], np.array([0.02, -0.01, 0, 0]), "fisheye")
-ROOM = ((2, 4.0), (1, 1.2), (1, -1.6), (0, 2.5), (0, -2.5))  # Walls, as an axis and a position on it.
-WALL = ((2, 3.0),)
-
-
-def pose(position=(0, 0, 0), degrees=(0, 0, 0)):
-    matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = Rotation.from_rotvec(degrees, degrees=True).as_matrix(), position
-    return matrix
-
-
-MOVED = pose((0.4, -0.1, 0.3), (3, -9, 4))
-
-
-@cache
-def paint(seed):
-    random = np.random.default_rng(seed)
-    layers = (cv2.resize(random.normal(size=(n, n)), (1024, 1024), interpolation=2) for n in (24, 64, 160))
-    return (128 + 25 * sum(layers)).clip(0, 255).astype(np.uint8)
-
-
-@cache
-def rays(camera):
-    pixels = np.mgrid[:HEIGHT, :WIDTH][::-1].reshape(2, -1).T[:, None].astype(float)
-    undistort = cv2.fisheye.undistortPoints if camera.model == "fisheye" else cv2.undistortPoints
-    flat = undistort(pixels, camera.matrix, camera.distortion).reshape(HEIGHT, WIDTH, 2)
-    return np.dstack([flat, np.ones((HEIGHT, WIDTH))]).astype(np.float32)
-
-
-def photograph(where, camera, walls, seed):
-    directions = rays(camera) @ where[:3, :3].T.astype(np.float32)
-    image, depth = np.zeros((HEIGHT, WIDTH), np.uint8), np.full((HEIGHT, WIDTH), np.inf, np.float32)
-    for number, (axis, position) in enumerate(walls):
-        distance = float(position - where[axis, 3]) / (directions[..., axis] + np.float32(1e-9))
-        spots = [
-            (distance * directions[..., k] + float(where[k, 3])) * 110 + 512 for k in range(3) if k != axis
-        ]
-        nearer = (distance > 0) & (distance < depth)
-        seen = cv2.remap(paint(seed + number), *(spot.clip(0, 1023) for spot in spots), cv2.INTER_LINEAR)
-        image, depth = np.where(nearer, seen, image), np.where(nearer, distance, depth)
-    return image, depth
-
-
-def frame(where, camera=PINHOLE, sensor="depth", walls=ROOM, seed=0):
-    """`sensor` is "depth", None, or the pose of a second camera."""
-    image, depth = photograph(where, camera, walls, seed)
-    if not isinstance(sensor, np.ndarray):
-        return Frame(image, camera=camera, depth=depth if sensor else None)
-    right = photograph(where @ sensor, camera, walls, seed)[0]
-    return Frame(image, right=right, camera=replace(camera, right=camera, left_from_right=sensor))
 
 
 def estimate(query, place, **overrides):
     estimator = MetricEstimator(MetricSettings(**overrides))
     return estimator.estimate(query, estimator.pack(place))
-
-
-def error(constraint, truth):
-    """Translation, then rotation vector, on the right as the information matrix has it."""
-    difference = np.linalg.inv(constraint.pose) @ truth
-    return np.concatenate([difference[:3, 3], Rotation.from_matrix(difference[:3, :3]).as_rotvec()])
-
-
-def metres_and_degrees(constraint, truth):
-    metres, radians = np.linalg.norm(error(constraint, truth).reshape(2, 3), axis=1)
-    return metres, np.degrees(radians)
 
 
 @pytest.mark.parametrize("camera", [PINHOLE, BARREL, FISHEYE], ids=["ideal", "barrel", "fisheye"])
@@ -214,21 +159,6 @@ def test_unusable_input():
     for side in (1, 63, 64):
         small = replace(query, image=query.image[:side, :side], depth=query.depth[:side, :side])
         assert estimator.estimate(small, packed) is None
-
-
-def motion_capture(folder, frames):
-    """The camera's true pose at each frame."""
-    table = np.loadtxt(folder / "groundtruth.txt")
-    rows = (table[np.abs(table[:, 0] - one.stamp).argmin()] for one in frames)
-    bodies = (pose(row[1:4], Rotation.from_quat(row[4:]).as_rotvec(degrees=True)) for row in rows)
-    return [body @ frames[0].camera.body_from_camera for body in bodies]
-
-
-@pytest.fixture(scope="module")
-def euroc(data):
-    with open_source(data / "euroc_v1_01_sparse", SourceSettings()) as source:
-        frames = list(source)
-    return frames, motion_capture(data / "euroc_v1_01_sparse", frames)
 
 
 def check_euroc(found, truth):

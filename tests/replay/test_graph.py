@@ -16,6 +16,7 @@ from vpr.geometry import GpsFix, as_pose
 from vpr.matching.constraint import Constraint
 from vpr.report.optimise import correct_trajectory
 
+MOUNT = Drive(2, (16, 12)).camera.body_from_camera
 INFORMATION = np.diag(1 / np.square([0.02, 0.01, 0.05, 0.002, 0.001, 0.004]))
 
 
@@ -41,7 +42,7 @@ def exact_loops(drive):
         query: (
             query - lap,
             0.9,
-            Constraint(np.linalg.inv(cameras[query - lap]) @ cameras[query], True, 50, INFORMATION),
+            Constraint(np.linalg.inv(cameras[query - lap]) @ cameras[query], True, 50, INFORMATION, MOUNT),
         )
         for query in range(lap, len(drive))
     }
@@ -101,7 +102,7 @@ def test_a_loop_without_scale_or_extrinsics_is_no_edge(tmp_path, drive):
 @pytest.mark.parametrize("kept", [slice(None), slice(5, 8)])
 def test_optimisation_removes_drift_and_rejects_false_loops(tmp_path, drive, gtsam, kept):
     loops = dict(list(exact_loops(drive).items())[kept])
-    alike = Constraint(as_pose([0.2, 0, 0.1]), True, 50, INFORMATION)
+    alike = Constraint(as_pose([0.2, 0, 0.1]), True, 50, INFORMATION, MOUNT)
     write_run(tmp_path, drive, loops | {90: (20, 0.9, alike), 91: (21, 0.9, alike), 120: (50, 0.9, alike)})
     correction = correct_trajectory(tmp_path, GraphSettings())
     before, after = (np.loadtxt(tmp_path / name) for name in ("odometry.tum", "corrected.tum"))

@@ -9,6 +9,9 @@ class MetricSettings(Section):
     enabled: bool = Field(
         default=True, description="Give loops a relative pose when the camera is calibrated."
     )
+    check_calibration: bool = Field(
+        default=True, description="Give no pose that the images or the odometry show to be miscalibrated."
+    )
     place_kilobytes: int = Field(
         default=64, ge=8, le=1024, description="The most that a place stores for relative poses, in KiB."
     )

@@ -97,7 +97,7 @@ class LoopDetector:
     @property
     def notes(self) -> list[str]:
         """What a user should know about the frames so far, a line each."""
-        return []
+        return self._metric.notes
 
     def process(
         self,
@@ -131,6 +131,7 @@ class LoopDetector:
         if isinstance(step, Verdict):
             return answer(step.gate, str(step), vector=description.vector)
 
+        self._metric.observe(frame)
         self._last, self._progress = keyframe, self._progress + step
         travelled, notes = self._odometer.advance(frame.pose, frame.gps, continuous=step < LONGEST_STEP)
         geotags = frame.stamp, frame.pose, frame.gps
@@ -144,6 +145,8 @@ class LoopDetector:
             notes = notes.revisiting(decision.revisited, self.recording)
         verdict, candidates = decision.verdict, decision.candidates
         loop = candidates[0] if candidates else None
+        if loop:
+            self._metric.count_loop(frame, loop.constraint)
         kept = None if self.database.read_only else self._keep(frame, prepared, place, notes, loop)
         return answer(verdict.gate, str(verdict), loop, candidates, decision.best, kept, description.vector)
 

@@ -13,3 +13,5 @@ class Constraint:
     has_scale: bool
     inliers: int
     information: np.ndarray | None  # 6x6, translation (m) then rotation (rad), perturbed on the right.
+    # The mount that makes it an edge between bodies; None unless it is known and the motion bears it out.
+    body_from_camera: np.ndarray | None = None

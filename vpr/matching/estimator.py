@@ -1,40 +1,38 @@
-"""From a frame and a stored place to a constraint, or to a refusal."""
+"""From a frame and a stored place to a constraint, or to the reason why there is none."""
 
-import math
-from collections.abc import Iterator
+import re
+from collections import Counter
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from vpr.camera import Camera
 from vpr.config.metric import MetricSettings
-from vpr.features.keypoints import STEP
 from vpr.frame import Frame
 from vpr.geometry import as_pose, camera_matrix
-from vpr.matching import absolute
+from vpr.matching.calibration_check import CalibrationCheck
 from vpr.matching.constraint import Constraint
-from vpr.matching.descriptors import match
-from vpr.matching.patches import align
-from vpr.matching.relative import largest_sigma, relative_motion
-from vpr.matching.sight import Sight, flat_sight, see
-from vpr.matching.stored import SMALLEST_SIDE, pack_view, unpack_view
-from vpr.matching.views import reduction
-
-_MATCHES = 200  # The most that are used of the descriptor matches ...
-_PATCHES = 250  # ... and of the points that a pose predicts.
-_TILES = 6
-_KEYPOINT_SIGMA = 0.7  # Pixels of the keypoint's level.
-_PATCH_SIGMA = 0.5  # Pixels of the level that the patch was aligned at.
-_CORRELATION = 2.5  # Neighbouring patches err alike, so a pose's sigma is this many times the formal one.
-_CALIBRATION_SIGMAS = np.array([0.005] * 3 + [math.radians(0.1)] * 3)  # No pose is surer than these.
+from vpr.matching.sight import flat_sight, is_stereo
+from vpr.matching.solver import PoseSolver
+from vpr.matching.stored import pack_view, unpack_view
+from vpr.matching.views import SMALLEST_SIDE, is_too_small
 
 
 class MetricEstimator:
-    """Only the query needs depth or stereo: its points are located in the place's image."""
+    """`observe` each keyframe, `estimate` against its candidates, and `count_loop` the one that is taken."""
 
     def __init__(self, settings: MetricSettings) -> None:
-        self.settings = settings
-        self._last: tuple[Frame, Sight] | None = None  # One frame is often tried against several places.
+        self.settings, self.check, self._solver = settings, CalibrationCheck(settings), PoseSolver(settings)
+        self._tried = False  # Whether the last keyframe has met a place with a stored view.
+        self._counts: Counter[str] = Counter()  # Loops by cause, whatever the figures in it ...
+        self._causes: dict[str, str] = {}  # ... and its latest wording.
+
+    @property
+    def notes(self) -> list[str]:
+        counts = ((count, self._causes[kind]) for kind, count in self._counts.most_common())
+        lines = [f"{count} {'loop has' if count == 1 else 'loops have'} {cause}." for count, cause in counts]
+        return self.check.notes + lines
 
     def pack(self, frame: Frame) -> bytes | None:
         """What to keep with a place, so that `estimate` can be given it later."""
@@ -42,20 +40,35 @@ class MetricEstimator:
             return None
         return pack_view(frame.image, frame.camera, 1024 * self.settings.place_kilobytes)
 
+    def observe(self, frame: Frame) -> None:
+        self._tried = False
+        if not self._unusable(frame):
+            self.check.observe(frame)
+
     def estimate(self, frame: Frame, packed: bytes) -> Constraint | None:
         """The frame's camera in the place's, or None if the geometry does not hold."""
-        too_small = min(frame.image.shape[:2]) // reduction(frame.image) < SMALLEST_SIDE
-        if frame.camera is None or not self.settings.enabled or too_small:
+        if frame.camera is None or self._unusable(frame) or (view := unpack_view(packed)) is None:
             return None
-        if (view := unpack_view(packed)) is None:
-            return None
-        if self._last is None or self._last[0] is not frame:
-            self._last = frame, see(frame, frame.camera, self.settings.depth_noise)
-        query, place = self._last[1], flat_sight(view)
-        if query.points.near.sum() < self.settings.min_inliers:
-            return self._without_scale(query, place)
-        consensus = self._consensus(query, place)
-        return self._verified(query, place, *consensus) if consensus else None
+        self._tried = True
+        query = self.check.verdict(frame).sight
+        constraint = self._solver.solve(query, flat_sight(view)) if query else None
+        if constraint and constraint.has_scale:
+            return replace(constraint, body_from_camera=self.check.mount(frame.camera, constraint.pose))
+        return constraint
+
+    def count_loop(self, frame: Frame, constraint: Constraint | None) -> None:
+        """Keep, for `notes`, why the loop lacks what it lacks."""
+        if not (constraint and constraint.has_scale):
+            cause = f"no metric pose: {self._unusable(frame) or self._refusal(frame)}"
+        elif (
+            frame.camera and frame.camera.body_from_camera is not None and constraint.body_from_camera is None
+        ):
+            cause = f"no edge between bodies: {self.check.mount_objection}"
+        else:
+            return
+        kind = re.sub(r"[-+.e]*\d[-+.e\d]*", "", cause)
+        self._counts[kind] += 1
+        self._causes[kind] = cause
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, rather than at the first loop."""
@@ -64,101 +77,25 @@ class MetricEstimator:
         matrix = camera_matrix(200, 200, 128, 90)
         camera = Camera(matrix, right=Camera(matrix), left_from_right=as_pose([0.1, 0, 0]))
         frame = Frame(wall[:, :-8], right=wall[:, 8:], camera=camera)
-        self.estimate(frame, self.pack(frame) or b"")
+        MetricEstimator(self.settings).estimate(frame, self.pack(frame) or b"")
 
-    def _consensus(self, query: Sight, place: Sight) -> tuple[np.ndarray, absolute.Sightings] | None:
-        """A rough pose that enough keypoint matches agree with, and all the matches."""
-        least = self.settings.min_inliers
-        for ours, theirs, _ in _matchings(query, place):
-            usable = np.flatnonzero(query.points.near[ours])[:_MATCHES]
-            if len(usable) < least:
-                continue
-            ours, theirs = ours[usable], theirs[usable]
-            sigmas = _KEYPOINT_SIGMA * STEP ** place.keypoints.levels[theirs]
-            matched = absolute.Sightings(
-                query.points[ours], place.keypoints.pixels[theirs], sigmas, place.view
-            )
-            if (pose := absolute.consensus_pose(matched, least // 2)) is not None:
-                pose, covariance, inliers = absolute.refine(pose, matched)
-                if inliers.sum() >= least:
-                    return (pose, matched) if self._is_sure(covariance) else None
-        return None
+    def _unusable(self, frame: Frame) -> str:
+        if not self.settings.enabled:
+            return "metric.enabled is false"
+        if frame.camera is None:
+            return "the camera has no calibration"
+        return f"the images are under {SMALLEST_SIDE} pixels a side" if is_too_small(frame.image) else ""
 
-    def _verified(
-        self, query: Sight, place: Sight, pose: np.ndarray, matched: absolute.Sightings
-    ) -> Constraint | None:
-        settings, view = self.settings, place.view
-        # Look for every point that the pose puts in view: for accuracy, and to see how many are there.
-        predicted, slopes = absolute.project(pose, query.points, view)
-        margin, size = 10, np.array(view.image.shape[::-1])
-        visible = np.flatnonzero(((predicted > margin) & (predicted < size - margin)).all(axis=1))[:_PATCHES]
-        if len(visible) < settings.min_inliers:
-            return None
-        warps = slopes[visible] @ pose[:3, :2] / query.view.focal
-        pixels, scales, found = align(query.keypoints, visible, place.keypoints, predicted[visible], warps)
-        aligned = absolute.Sightings(
-            query.points[visible[found]], pixels[found], _PATCH_SIGMA * scales[found], view
-        )
-        pose, covariance, confirmed = absolute.refine(pose, aligned)
-        covariance *= _CORRELATION**2
-        # Some patch fits wherever one is expected, so only matches made without the pose count as support.
-        inliers = absolute.agreeing(absolute.errors(pose, matched)[0])
-        # A moved object agrees in one part of the view; in other light few points do, but all over it.
-        expected, supported = (
-            set(pixels * _TILES // size @ [1, _TILES])
-            for pixels in (predicted[visible], matched.pixels[inliers])
-        )
-        agreement = (confirmed.sum() / len(visible) + len(expected & supported) / len(expected)) / 2
-        if (
-            inliers.sum() < settings.min_inliers
-            or agreement < settings.min_agreement
-            or not self._is_sure(covariance)
-        ):
-            return None
-        axes = np.kron(np.eye(2), query.view.rotation)
-        information = np.linalg.inv(axes @ covariance @ axes.T + np.diag(_CALIBRATION_SIGMAS**2))
-        pose[:3, :3] = pose[:3, :3] @ query.view.rotation.T
-        return Constraint(pose, True, int(inliers.sum()), (information + information.T) / 2)
-
-    def _is_sure(self, covariance: np.ndarray) -> bool:
-        metres, radians = largest_sigma(covariance[:3, :3]), largest_sigma(covariance[3:, 3:])
-        return (
-            metres <= self.settings.max_position_sigma
-            and math.degrees(radians) <= self.settings.max_rotation_sigma
-        )
-
-    def _without_scale(self, query: Sight, place: Sight) -> Constraint | None:
-        settings = self.settings
-        for matching in _matchings(query, place):
-            ours, theirs, turns = (column[:_MATCHES] for column in matching)
-            zoom = STEP ** (place.keypoints.levels[theirs] - query.keypoints.levels[ours])
-            cos, sin = zoom * np.cos(turns), zoom * np.sin(turns)
-            warps = np.column_stack([cos, -sin, sin, cos]).reshape(-1, 2, 2)
-            guesses = place.keypoints.pixels[theirs]
-            pixels, scales, found = align(query.keypoints, ours, place.keypoints, guesses, warps)
-            if found.sum() >= settings.min_inliers:
-                break
-        else:
-            return None
-        sigmas = _PATCH_SIGMA * scales[found] / place.view.focal.mean()
-        motion = relative_motion(query.points.rays[ours[found]], place.view.rays(pixels[found]), sigmas)
-        if (
-            motion is None
-            or motion.inliers < max(settings.min_inliers, settings.min_agreement * found.sum())
-            or _CORRELATION * motion.rotation_sigma > math.radians(settings.max_rotation_sigma)
-        ):
-            return None
-        pose = np.eye(4)
-        pose[:3, :3], pose[:3, 3] = motion.rotation @ query.view.rotation.T, motion.direction
-        return Constraint(pose, False, motion.inliers, None)
-
-
-def _matchings(query: Sight, place: Sight) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """The query's keypoints, their partners in the place, and the radians that each has turned by.
-
-    Upright descriptors stand a change of light better; oriented ones find a camera that has rolled.
-    """
-    for oriented in (False, True):
-        (first, first_angles), (second, second_angles) = query.describe(oriented), place.describe(oriented)
-        ours, theirs = match(first, second)
-        yield ours, theirs, second_angles[theirs] - first_angles[ours]
+    def _refusal(self, frame: Frame) -> str:
+        if not self._tried:
+            return "the matched place was mapped without a calibration"
+        sight, objection = self.check.verdict(frame)
+        if objection or sight is None:
+            return objection
+        if frame.depth is None and frame.right is None:
+            return "there is neither depth nor a right image"
+        if frame.depth is None and not is_stereo(frame):
+            return "the right camera has no calibration, or no baseline"
+        if sight.points.near.sum() < self.settings.min_inliers:
+            return "too few keypoints have a depth"
+        return "too few keypoints agree on one, or it is too uncertain"

@@ -1,10 +1,9 @@
 """A frame as the pose estimators need it: an ideal view, its keypoints and their depths."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from vpr.camera import Camera
 from vpr.features.keypoints import Keypoints, find_keypoints
 from vpr.frame import Frame
 from vpr.matching import views
@@ -29,6 +28,21 @@ class Sight:
             self._described[oriented] = self.keypoints.describe(oriented)
         return self._described[oriented]
 
+    def zoomed(self, factor: float) -> "Sight":
+        """As it would be if the focal length were `factor` times the calibration's."""
+        view = replace(self.view, focal=factor * self.view.focal)
+        return replace(self, view=view, points=replace(self.points, rays=view.rays(self.keypoints.pixels)))
+
+    def without_depth(self) -> "Sight":
+        return replace(self, points=Points(self.points.rays, np.nan * self.points.inverse_depths, 0.0))
+
+
+def is_stereo(frame: Frame) -> bool:
+    """Whether its depths come from a calibrated pair."""
+    camera = frame.camera
+    has_pair = camera and camera.right and camera.left_from_right is not None and frame.right is not None
+    return frame.depth is None and bool(has_pair)
+
 
 def flat_sight(view: views.View) -> Sight:
     keypoints = find_keypoints(view.image)
@@ -36,17 +50,19 @@ def flat_sight(view: views.View) -> Sight:
     return Sight(view, keypoints, Points(view.rays(keypoints.pixels), unknown, 0.0))
 
 
-def see(frame: Frame, camera: Camera, depth_noise: float) -> Sight:
-    factor = views.reduction(frame.image)
+def see(frame: Frame, depth_noise: float, left_from_right: np.ndarray | None, scale: float = 1.0) -> Sight:
+    """The right image is used if `left_from_right` is given. `scale` multiplies all distances."""
+    camera, factor = frame.camera, views.reduction(frame.image)
+    assert camera
     left = views.reduced(frame.image, camera, factor)
     if frame.depth is not None:
         sight = flat_sight(views.undistorted(*left))
-        found, sigma = 1 / _depths(sight, frame.depth), depth_noise
-    elif frame.right is not None and camera.right is not None and camera.left_from_right is not None:
+        found, sigma = 1 / (scale * _depths(sight, frame.depth)), depth_noise
+    elif frame.right is not None and camera.right is not None and left_from_right is not None:
         right = views.reduced(frame.right, camera.right, factor)
-        view, other, baseline = views.rectified(left, right, camera.left_from_right)
+        view, other, baseline = views.rectified(left, right, left_from_right)
         sight = flat_sight(view)
-        span = np.abs(baseline[:2] * view.focal).max()
+        span = scale * np.abs(baseline[:2] * view.focal).max()
         found, sigma = _disparities(sight, other.image, baseline) / span, _DISPARITY_SIGMA / span
     else:
         return flat_sight(views.undistorted(*left))

@@ -8,19 +8,19 @@ import struct
 import cv2
 import numpy as np
 
-from vpr.camera import Camera
+from vpr.camera import COEFFICIENTS, Camera
 from vpr.matching import views
 
-SMALLEST_SIDE = 64
-_HEADER = struct.Struct("<?4dB")  # Fisheye, fx fy cx cy, and how many distortion coefficients follow.
+_MODELS = list(COEFFICIENTS)
+_HEADER = struct.Struct("<B4dB")  # The lens model, fx fy cx cy, and how many distortion coefficients follow.
 
 
 def pack_view(image: np.ndarray, camera: Camera, budget: int) -> bytes | None:
     """At most `budget` bytes: quality gives way first, then resolution."""
     factor = views.reduction(image)
-    while min(image.shape[:2]) // factor >= SMALLEST_SIDE:
+    while min(image.shape[:2]) // factor >= views.SMALLEST_SIDE:
         grey, lens = views.reduced(image, camera, factor)
-        header = _HEADER.pack(lens.fisheye, *lens.pinhole, len(lens.distortion))
+        header = _HEADER.pack(_MODELS.index(lens.model), *lens.pinhole, len(lens.distortion))
         header += np.array(lens.distortion, "<f8").tobytes()
         for quality in (70, 35):
             jpeg = cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
@@ -33,12 +33,12 @@ def pack_view(image: np.ndarray, camera: Camera, budget: int) -> bytes | None:
 def unpack_view(packed: bytes) -> views.View | None:
     """None if the bytes are damaged."""
     try:
-        fisheye, *pinhole, count = _HEADER.unpack_from(packed)
+        model, *pinhole, count = _HEADER.unpack_from(packed)
         distortion = np.frombuffer(packed, "<f8", count, _HEADER.size)
         jpeg = np.frombuffer(packed, np.uint8, offset=_HEADER.size + distortion.nbytes)
         image = cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)
-        if image is None or min(image.shape) < SMALLEST_SIDE:
+        if image is None or min(image.shape) < views.SMALLEST_SIDE:
             return None
-        return views.undistorted(image, views.Lens(fisheye, tuple(pinhole), tuple(distortion)))
-    except (struct.error, ValueError, cv2.error):
+        return views.undistorted(image, views.Lens(_MODELS[model], tuple(pinhole), tuple(distortion)))
+    except (struct.error, ValueError, IndexError, cv2.error):
         return None

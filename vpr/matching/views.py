@@ -8,11 +8,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from vpr.camera import COEFFICIENTS, Camera
-from vpr.errors import VprError
+from vpr.camera import COEFFICIENTS, Camera, LensModel
 from vpr.features.image import to_grey
 from vpr.geometry import camera_matrix
+from vpr.matching.lenses import project
 
+SMALLEST_SIDE = 64
 MAX_PIXELS = 520_000  # Larger images are reduced by a whole factor.
 _WIDEST_ZOOM = 0.7  # Keeping more of a wide lens's rim would cost too much resolution in the middle.
 _NO_TURN = (0.0, 0.0, 0.0)
@@ -21,7 +22,7 @@ _NO_TURN = (0.0, 0.0, 0.0)
 class Lens(NamedTuple):
     """Intrinsics in a form that can be stored, and be the key of a cache."""
 
-    fisheye: bool
+    model: LensModel
     pinhole: tuple[float, ...]  # fx, fy, cx, cy
     distortion: tuple[float, ...]
 
@@ -50,6 +51,10 @@ def reduction(image: np.ndarray) -> int:
     return math.ceil(math.sqrt(image.shape[0] * image.shape[1] / MAX_PIXELS))
 
 
+def is_too_small(image: np.ndarray) -> bool:
+    return min(image.shape[:2]) // reduction(image) < SMALLEST_SIDE
+
+
 def reduced(image: np.ndarray, camera: Camera, factor: int) -> tuple[np.ndarray, Lens]:
     """The image in grey and `factor` times smaller, with the intrinsics that fit it."""
     matrix, count = camera.matrix, COEFFICIENTS[camera.model]
@@ -59,9 +64,7 @@ def reduced(image: np.ndarray, camera: Camera, factor: int) -> tuple[np.ndarray,
         whole = image[: height * factor, : width * factor]
         image = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
     pinhole = [*matrix.diagonal()[:2] / factor, *(matrix[:2, 2] + 0.5) / factor - 0.5]
-    return image, Lens(
-        camera.model == "fisheye", tuple(pinhole), (*camera.distortion, *[0.0] * count)[:count]
-    )
+    return image, Lens(camera.model, tuple(pinhole), (*camera.distortion, *[0.0] * count)[:count])
 
 
 def undistorted(image: np.ndarray, lens: Lens) -> View:
@@ -73,9 +76,7 @@ def rectified(
 ) -> tuple[View, View, np.ndarray]:
     """Two parallel views, and the second's position in the first, which lies along x or along y."""
     baseline = left_from_right[:3, 3]
-    axis = int(np.argmax(np.abs(baseline)))
-    if axis == 2 or abs(baseline[axis]) < 1e-4:
-        raise VprError("the stereo cameras must sit beside or above each other; check their calibration")
+    axis = int(np.argmax(np.abs(baseline[:2])))
     rotation = np.zeros((3, 3))
     rotation[:, axis] = baseline / np.linalg.norm(baseline) * np.sign(baseline[axis])
     ahead = left_from_right[:3, 2] + [0, 0, 1]
@@ -93,7 +94,7 @@ def rectified(
 
 
 def _is_ideal(lens: Lens) -> bool:
-    return not lens.fisheye and not any(lens.distortion)
+    return lens.model == "pinhole" and not any(lens.distortion)
 
 
 @lru_cache(maxsize=8)
@@ -102,12 +103,15 @@ def _ideal(lens: Lens, shape: tuple[int, ...]) -> tuple[float, ...]:
     if _is_ideal(lens):
         return lens.pinhole
     fx, fy, cx, cy = lens.pinhole
-    sides = np.array([[[0, cy]], [[shape[1] - 1, cy]]], float)
-    undistort = cv2.fisheye.undistortPoints if lens.fisheye else cv2.undistortPoints
-    span = np.ptp(
-        undistort(sides, camera_matrix(*lens.pinhole), np.array(lens.distortion)).reshape(2, 2)[:, 0]
-    )
-    zoom = float(np.clip(shape[1] / fx / span, _WIDEST_ZOOM, 1)) if span > 0 else _WIDEST_ZOOM
+    # Walk outwards along the middle row until the image, or the lens, ends.
+    slopes = np.tan(np.linspace(1e-4, 1.4, 1000))
+    span = 0.0
+    for sign, room in ((-1, cx), (1, shape[1] - 1 - cx)):
+        rays = np.column_stack([sign * slopes, 0 * slopes, 1 + 0 * slopes])
+        reach = sign * fx * project(lens.model, lens.distortion, rays)[:, 0]
+        span += np.interp(room, np.maximum.accumulate(reach), slopes)
+    middle = reach[0] / slopes[0]  # The focal length on the axis, which in some models is not fx.
+    zoom = float(np.clip(shape[1] / middle / span, _WIDEST_ZOOM, 1)) * middle / fx
     return fx * zoom, fy * zoom, cx, cy
 
 
@@ -125,7 +129,7 @@ def _resampled(
 def _source_pixels(
     lens: Lens, turn: tuple[float, ...], ideal: tuple[float, ...], shape: tuple[int, ...]
 ) -> np.ndarray:
-    build = cv2.fisheye.initUndistortRectifyMap if lens.fisheye else cv2.initUndistortRectifyMap
-    view_from_camera = cv2.Rodrigues(-np.array(turn))[0]
-    real = camera_matrix(*lens.pinhole), np.array(lens.distortion)
-    return np.dstack(build(*real, view_from_camera, camera_matrix(*ideal), shape[::-1], cv2.CV_32FC1))
+    pixels = np.mgrid[: shape[0], : shape[1]][::-1].reshape(2, -1).T
+    rays = np.column_stack([(pixels - ideal[2:]) / ideal[:2], np.ones(len(pixels))])
+    flat = project(lens.model, lens.distortion, rays @ cv2.Rodrigues(np.array(turn))[0].T)
+    return (flat * lens.pinhole[:2] + lens.pinhole[2:]).reshape(*shape, 2).astype(np.float32)

@@ -112,8 +112,8 @@ class RunFiles(ExitStack):
         if self.graph and joins_vertices and frame.camera and loop.constraint and loop.constraint.has_scale:
             if frame.camera.body_from_camera is None:
                 self.without_extrinsics += 1
-            else:
-                self.graph.add_loop(frame, loop, frame.camera.body_from_camera)
+            elif loop.constraint.body_from_camera is not None:
+                self.graph.add_loop(frame, loop, loop.constraint.body_from_camera)
 
 
 def _evidence(candidate: Candidate) -> tuple[float, float]:
