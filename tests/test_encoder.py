@@ -1,4 +1,5 @@
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -91,6 +92,17 @@ def test_nothing_under_the_mask_counts(tmp_path):
     assert np.array_equal(masked.encode(view), masked.encode(repainted))
     assert np.array_equal(masked.describe(view).landmarks.grid, masked.describe(repainted).landmarks.grid)
     assert masked.encode(view) @ masked.encode(mural(2)) < 0.4
+
+
+@pytest.mark.parametrize("preset", ["fast", "multivlad"])
+def test_a_pickled_encoder_needs_none_of_its_files(tmp_path, preset):
+    cv2.imwrite(str(tmp_path / "mask.png"), np.tri(48, 64, 20, np.uint8) * 255)
+    encoder = vpr.Encoder.from_preset(preset, {"encoder.mask": str(tmp_path / "mask.png")})
+    expected = encoder.describe(mural(0)).vectors
+    (tmp_path / "mask.png").unlink()
+    copy = pickle.loads(pickle.dumps(encoder))
+    assert copy.fingerprint == encoder.fingerprint
+    np.testing.assert_array_equal(copy.describe(mural(0)).vectors, expected)
 
 
 def test_threads_share_an_encoder(fast):

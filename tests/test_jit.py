@@ -1,7 +1,11 @@
+import os
 import subprocess
 import sys
 
+import pytest
+
 KERNEL = """
+import numba
 from constants import STEP
 from vpr.features.jit import kernel
 
@@ -10,15 +14,39 @@ def advance(position):
     return position + STEP
 
 print(advance(1), sum(advance.stats.cache_hits.values()))
+assert not numba.config.CACHE_DIR.count("kernels")
 """
 
 
-def test_a_kernel_is_kept_until_something_that_it_imports_changes(tmp_path):
-    def run():
-        return subprocess.check_output([sys.executable, "main.py"], cwd=tmp_path, text=True).split()
+@pytest.fixture
+def package(tmp_path):
+    (folder := tmp_path / "package").mkdir()
+    (folder / "main.py").write_text(KERNEL)
+    (folder / "constants.py").write_text("STEP = 1")
+    return folder
 
-    (tmp_path / "main.py").write_text(KERNEL)
-    (tmp_path / "constants.py").write_text("STEP = 1")
-    assert (run(), run()) == (["2", "0"], ["2", "1"])
-    (tmp_path / "constants.py").write_text("STEP = 100")
-    assert run() == ["101", "0"]
+
+def run(package, **variables):
+    """The kernel's result, and whether it came from the cache. Nothing may appear in the package."""
+    environment = os.environ | {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": ""} | variables
+    output = subprocess.check_output([sys.executable, "-B", "main.py"], cwd=package, env=environment)
+    assert sorted(file.name for file in package.iterdir()) == ["constants.py", "main.py"]
+    return tuple(map(int, output.split()))
+
+
+@pytest.mark.parametrize("variable", ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"])
+def test_a_kernel_is_kept_outside_its_package(package, tmp_path, variable):
+    assert run(package, **{variable: str(tmp_path / "chosen")}) == (2, 0)
+    assert list((tmp_path / "chosen").rglob("*.nbc"))
+
+
+def test_a_kernel_is_kept_until_something_that_it_imports_changes(package, tmp_path):
+    home = {"HOME": str(tmp_path / "home")}
+    assert (run(package, **home), run(package, **home)) == ((2, 0), (2, 1))
+    (package / "constants.py").write_text("STEP = 100")
+    assert run(package, **home) == (101, 0)
+    assert len(list((tmp_path / "home").rglob("*.nbc"))) == 1
+
+
+def test_kernels_run_where_no_cache_can_be_written(package):
+    assert run(package, HOME=str(package / "main.py")) == (2, 0)

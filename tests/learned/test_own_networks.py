@@ -1,3 +1,4 @@
+import pickle
 import sys
 from importlib.util import find_spec
 
@@ -156,6 +157,9 @@ def test_a_map_loads_no_plugin_that_the_user_has_not_chosen(plugin, tmp_path):
         assert len(detector.database) == 1
         with pytest.raises(VprError, match="only when you choose it"):
             detector.locate(image)
+        with pytest.raises(VprError, match="only when you choose it"):
+            pickle.loads(pickle.dumps(detector.encoder)).encode(image)
     assert "own_encoders" not in sys.modules
     with LoopDetector.from_preset(overrides=chosen, map_path=tmp_path / "m", read_only=True) as detector:
         assert detector.locate(image)[0].match_id == 0
+        assert pickle.loads(pickle.dumps(detector.encoder)).encode(image).any()

@@ -152,6 +152,11 @@ class Encoder:
         info = {"settings": settings, "model": self.model.info, "sums": self._stores_sums}
         return Model(self.model.arrays | mask, info | {"network": source_facts(self.source)}).to_bytes()
 
+    def __reduce__(self) -> tuple:
+        """The copy loads its network again. It runs a plugin only if this encoder would."""
+        trusted = not isinstance(self.source, StoredSource) or self.source.trusted
+        return type(self).from_bytes, (self.to_bytes(), trusted)
+
     @classmethod
     def from_bytes(cls, data: bytes, trusted: bool = False) -> "Encoder":
         """`trusted`: the user chose this encoder, so a plugin that it names may be run."""

@@ -33,7 +33,7 @@ class StoredSource(FeatureSource):
         if any(name not in facts for name in _FACTS):
             raise VprError("the stored encoder does not describe its network; make the map again")
         self.__dict__.update({name: facts[name] for name in _FACTS})
-        self._trusted, self._lock = trusted, threading.Lock()
+        self.trusted, self._lock = trusted, threading.Lock()
         self._source: FeatureSource | None = None
 
     def working_image(self, image: np.ndarray) -> np.ndarray:
@@ -51,12 +51,12 @@ class StoredSource(FeatureSource):
 
     def _load(self) -> FeatureSource:
         settings, name = self.settings, self.settings.network.name
-        if settings.features == "plugin" and not self._trusted:
+        if settings.features == "plugin" and not self.trusted:
             raise VprError(
                 f"this map was made with the plugin {name!r}, which is run only when you choose it; "
                 "give the --config or --set options that the map was made with"
             )
-        if not self._trusted:  # The map may come from another machine.
+        if not self.trusted:  # The map may come from another machine.
             local = settings.network.model_copy(update={"device": "auto", "precision": "auto"})
             settings = settings.model_copy(update={"network": local})
         source: FeatureSource = look_up("features", settings.features)(settings, self.mask)

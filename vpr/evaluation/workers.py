@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import pickle
 import struct
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -62,7 +63,7 @@ class Portable:
 
     @cached_property
     def data(self) -> bytes:
-        return self.encoder.to_bytes()
+        return pickle.dumps(self.encoder)
 
     @cached_property
     def encoder(self) -> "Encoder":
@@ -70,7 +71,7 @@ class Portable:
             raise VprError(
                 "a Dask worker runs another version of vpr; install this one there, and restart it"
             )
-        return vpr.Encoder.from_bytes(self.data, trusted=True)
+        return pickle.loads(self.data)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"data": self.data, "_code": self._code}
