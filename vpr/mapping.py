@@ -15,16 +15,14 @@ from vpr.database.places import PlaceDatabase
 from vpr.encoding.description import Description
 from vpr.errors import VprError
 from vpr.evaluation.workers import describe_files
-from vpr.frame import Frame
 from vpr.geometry import as_pose
 from vpr.loops.detector import LoopDetector
 from vpr.loops.motion import LONGEST_STEP, Keyframe, step_from
 from vpr.loops.result import Verdict
 from vpr.matching.alignment import Matcher
 from vpr.parallel import ahead
-from vpr.sources.folder import FolderSource
-from vpr.sources.geotags import parse_at_name, photo_position, read_geotags
-from vpr.sources.images import read_image
+from vpr.sources.geotags import parse_at_name, photo_position
+from vpr.sources.opening import open_photos
 
 _SAME_PHOTO = 0.01  # How far apart a vector and its stored form can be, in any component, with room to spare.
 
@@ -58,23 +56,21 @@ class PhotoFolder:
     def __init__(self, folder: Path, settings: Settings) -> None:
         if not folder.is_dir():
             raise VprError(f"{folder} is not a folder of photos; map a bag or video with `vpr run --map`")
-        source = FolderSource(folder, settings.source)
+        self._source = source = open_photos(folder, settings.source)
         self.folder, self.paths, self._stamps, self._settings = folder, source.paths, source.stamps, settings
-        self._table = read_geotags(settings.source.geotags) if settings.source.geotags else None
 
     def _place(self, index: int, recording: str) -> Place:
         path, stamp = self.paths[index], self._stamps[index] if self._stamps else None
-        gps = (
-            self._table and self._table.find(path, stamp, self._settings.source.max_gap)
-        ) or photo_position(path)
+        gps = self._source.geotag(path, stamp) or photo_position(path)
         # Without its zone, a UTM position is only a point in a plane.
         name = None if gps else parse_at_name(path)
-        pose = as_pose([name.east, name.north, 0]) if name else None
-        return Place(index, recording, stamp, pose, gps, path.relative_to(self.folder).as_posix())
+        pose = as_pose([name.east, name.north, 0]) if name else self._source.pose_of(index)
+        return Place(index, recording, stamp, pose, gps, self._source.name_of(index))
 
     def add_to(self, detector: LoopDetector, recording: str, tally: Tally) -> Iterator[Path]:
         """Yield each photo when it is dealt with. One that the recording holds is not added again."""
         database, known = detector.database, defaultdict(list)
+        self._source.preferred_side = database.encoder.preferred_side
         for place in database.newest(recording):
             known[place.name].append(place.key)
 
@@ -88,9 +84,9 @@ class PhotoFolder:
             twin = _same_photo(database, known.get(place.name, []), description)
             if twin and _position(twin) == _position(place):
                 return _Finding("already in the map")
-            image = read_image(self.paths[index], database.encoder.preferred_side)
-            described = database.encoder.with_landmarks(description, image)
-            new = place, described, detector.attachments(Frame(image))
+            frame = self._source.load(index)
+            described = database.encoder.with_landmarks(description, frame.image)
+            new = place, described, detector.attachments(frame)
             return _Finding("moved to a new position" if twin else "added", "", new, twin)
 
         descriptions = describe_files(database.encoder, self.paths, self._settings)
@@ -123,8 +119,8 @@ class PhotoFolder:
         database.add(place, description, attachments)
 
 
-def _position(place: Place) -> tuple[float, float] | None:
-    return (place.gps.latitude, place.gps.longitude) if place.gps else None
+def _position(place: Place) -> object:
+    return place.gps and (place.gps.latitude, place.gps.longitude), place.pose is None or place.pose.tolist()
 
 
 def _same_photo(database: PlaceDatabase, keys: list[int], description: Description) -> Place | None:

@@ -39,13 +39,23 @@ def graph(require, tmp_path):
         nodes = [
             helper.make_node("Transpose", ["image"], ["planes"], perm=order),
             helper.make_node("Conv", ["planes", "kernel"], ["cells"], strides=[14, 14]),
-            helper.make_node(then, ["cells"], ["result"]),
         ]
+        weights = [numpy_helper.from_array(kernel, "kernel")]
+        if isinstance(then, int):  # The cells as tokens, behind so many others.
+            weights += [
+                numpy_helper.from_array(np.array([1, 40, -1]), "flat"),
+                numpy_helper.from_array(np.ones((1, then, 40), np.float32), "leading"),
+            ]
+            nodes += [
+                helper.make_node("Reshape", ["cells", "flat"], ["row"]),
+                helper.make_node("Transpose", ["row"], ["patches"], perm=[0, 2, 1]),
+                helper.make_node("Concat", ["leading", "patches"], ["result"], axis=1),
+            ]
+        else:
+            nodes.append(helper.make_node(then, ["cells"], ["result"]))
         image = helper.make_tensor_value_info("image", TensorProto.FLOAT, shape)
         outputs = [helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in ("result", "cells")]
-        whole = helper.make_graph(
-            nodes, "test", [image], outputs, [numpy_helper.from_array(kernel, "kernel")]
-        )
+        whole = helper.make_graph(nodes, "test", [image], outputs, weights)
         model = helper.make_model(whole, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
         save(model, tmp_path / "net.onnx", **options)
         return str(tmp_path / "net.onnx"), kernel
@@ -98,6 +108,19 @@ def test_a_feature_map_goes_through_vlad(graph):
     np.testing.assert_allclose(found.descriptors[found.grid], units(cells.transpose(1, 2, 0)), atol=1e-5)
     described = encoder.describe(image)
     assert described.vectors.shape == (14, 8 * 32) and described.landmarks.grid.shape == (8, 10, 32)
+
+
+@pytest.mark.parametrize("leading", [0, 1, 5])
+def test_tokens_are_laid_out_as_a_feature_map(graph, leading):
+    path, kernel = graph(leading, (1, 3, 112, 140))
+    encoder, image = trained("onnx", path), colourful(0)
+    found, cells = encoder.source.extract([image])[0], convolved(imagenet_input(image), kernel)
+    np.testing.assert_allclose(found.descriptors[found.grid], units(cells.transpose(1, 2, 0)), atol=1e-5)
+
+
+def test_tokens_that_are_no_grid_are_refused(graph):
+    with pytest.raises(VprError, match="83 tokens"):
+        Encoder(settings_of("onnx", graph(3, (1, 3, 112, 140))[0]))
 
 
 def test_a_stored_encoder_notices_other_weights_beside_the_file(graph, tmp_path):

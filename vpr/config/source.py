@@ -21,8 +21,18 @@ class SourceSettings(Section):
     )
     recursive: bool = Field(default=False, description="Read the images in a folder's subfolders too.")
     geotags: Path | None = Field(
-        default=None, description="CSV of latitude and longitude by image name or by time."
+        default=None,
+        description="A GPX track, a drone's SRT file, or a CSV of positions by image name or by time.",
     )
+    start_time: str | float | None = Field(
+        default=None,
+        description="When the first frame was taken: a date, or Unix time. Unset: a video's own.",
+    )
+    time_offset: float | None = Field(
+        default=None,
+        description="Seconds added to a frame's time to look it up in a file of geotags or poses.",
+    )
+    images: Path | None = Field(default=None, description="The folder of a COLMAP model's images.")
     calibration: Path | None = Field(
         default=None, description="The camera's YAML file from ROS, EuRoC or Kalibr."
     )

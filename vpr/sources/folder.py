@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.frame import Frame
@@ -29,12 +31,16 @@ class FileSource(Source):
         if self._geotags:
             self._geotags.named.share_among(paths)
 
-    def name_of(self, path: Path) -> str:
-        return path.name
+    def name_of(self, index: int) -> str:
+        return self.paths[index].name
+
+    def pose_of(self, index: int) -> np.ndarray | None:
+        """Known without reading the image."""
+        return None
 
     def read(self, index: int) -> Frame:
         path, side = self.paths[index], None if self.calibration.camera else self.preferred_side
-        return Frame(read_image(path, side), gps=photo_position(path), name=self.name_of(path))
+        return Frame(read_image(path, side), gps=photo_position(path), name=self.name_of(index))
 
     def load(self, index: int) -> Frame:
         return self.calibration.apply(self.read(index))
@@ -61,8 +67,8 @@ class FolderSource(FileSource):
             stamps = [as_seconds(float(file.stem)) for file in paths]
         self.list_files(paths, stamps)
 
-    def name_of(self, path: Path) -> str:
-        return path.relative_to(self.path).as_posix() if self.settings.recursive else path.name
+    def name_of(self, index: int) -> str:
+        return self.paths[index].relative_to(self.path).as_posix()
 
     def _only_subfolder(self) -> list[Path]:
         paths = find_images(self.path, recursive=True)

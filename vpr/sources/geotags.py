@@ -1,4 +1,4 @@
-"""Where a photo was taken: from its `@` name, its EXIF data, or a table."""
+"""Where a photo was taken: from its `@` name, its EXIF data, a table or a track."""
 
 import math
 import re
@@ -18,6 +18,7 @@ from vpr.sources.spelling import as_number
 from vpr.sources.tables import Row, Table, check_times, read_table
 from vpr.sources.timeline import Timeline, fix_at
 from vpr.sources.titles import DEGREES, HEIGHT, METRES, NAME, TIME, Column, directed
+from vpr.sources.tracks import gpx_points, subtitle_points
 
 _SIDE = r"(ref|dir|direction|hem|hemi|hemisphere|side|ns|ew)"
 _COLUMNS = {
@@ -40,6 +41,7 @@ _COLUMNS = {
 _MAYBE_ALTITUDE = re.compile(
     r"^(?!.*\b(image|exif)\b).*\b(alt|ele|height|depth|(h|hae|a?msl|asl|agl|z|up)\b)"
 )
+_LONGEST_TRACK_GAP = 30.0
 _PART = r"(\d+(?:[.,]\d+)?)"
 _ANGLE = re.compile(
     rf"([-+NSEW]?) *{_PART} *(?:(?:\u00b0|\u00ba|DEG|:| ) *(?:{_PART} *(?:['\u2032\u2019: ] *"
@@ -141,14 +143,31 @@ class Geotags:
             path, lambda one, other: (one.latitude, one.longitude) == (other.latitude, other.longitude)
         )
         self.timed: Timeline[GpsFix] = Timeline(capacity=1 << 62)
+        self.own_gap = 0.0  # Seconds that a track bridges, whatever `max_gap` is.
 
     def find(self, image: Path | None, stamp: float | None = None, max_gap: float = 2.0) -> GpsFix | None:
         if self.named:
             return self.named.find(image) if image else None
-        return None if stamp is None else fix_at(self.timed, stamp, max_gap)
+        return None if stamp is None else fix_at(self.timed, stamp, max_gap, self.own_gap)
 
 
 def read_geotags(path: Path) -> Geotags:
+    read_track = {".gpx": gpx_points, ".srt": subtitle_points}.get(path.suffix.lower())
+    if read_track is None:
+        return _read_table(path)
+    geotags = Geotags(path)
+    for stamp, *position in sorted(read_track(path)):
+        if fix := valid_fix(*position):
+            geotags.timed.add(stamp, fix)
+    if not geotags.timed.stamps:
+        raise VprError(f"{path} holds no positions with times")
+    # Loggers write a point every few seconds, and fewer on a straight road.
+    if len(steps := np.diff(geotags.timed.stamps)):
+        geotags.own_gap = min(3 * float(np.median(steps)), _LONGEST_TRACK_GAP)
+    return geotags
+
+
+def _read_table(path: Path) -> Geotags:
     table = read_table(path, _COLUMNS)
     keys = table.columns.keys()
     _check_titles(table)

@@ -8,9 +8,10 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -37,6 +38,7 @@ warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
 _DECIMAL = re.compile(r"(?<![0-9])(?<![0-9]\.)[0-9]+\.[0-9]+(?!\.?[0-9])")  # Not a part of 2024.3.15.
 
+Named = TypeVar("Named", str, Path)
 Encoded = bytes | memoryview | np.ndarray
 
 
@@ -44,6 +46,13 @@ def natural_key(name: str, decimals: bool = False) -> tuple[list[str | Decimal],
     """Sorts 2.jpg before 10.jpg, whatever the letter case; with `decimals`, 10.25 before 10.5."""
     parts = re.split(f"({_DECIMAL.pattern}|[0-9]+)" if decimals else "([0-9]+)", name.casefold())
     return [Decimal(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def in_natural_order(stems: Mapping[Named, str]) -> list[Named]:
+    # Where 1.9 stands beside 1.10, the point parts two counters.
+    fractions = {number.partition(".")[2] for stem in stems.values() for number in _DECIMAL.findall(stem)}
+    decimals = not fractions >= {"9", "10"}
+    return sorted(stems, key=lambda name: (natural_key(stems[name], decimals), str(name)))
 
 
 def find_images(folder: Path, recursive: bool = False) -> list[Path]:
@@ -63,19 +72,16 @@ def _walk(folder: Path, recursive: bool, above: frozenset[Path]) -> Iterator[Pat
     for entry in entries:
         if (path := folder / entry.name).suffix.lower() in IMAGE_SUFFIXES and not entry.is_dir():
             stems[path] = path.stem
-    # Where 1.9 stands beside 1.10, the point parts two counters.
-    fractions = {number.partition(".")[2] for stem in stems.values() for number in _DECIMAL.findall(stem)}
-    decimals = not fractions >= {"9", "10"}
-    for path in sorted(stems, key=lambda path: (natural_key(stems[path], decimals), path.name)):
+    for path in in_natural_order(stems):
         if path in subfolders:
             yield from _walk(path, recursive, above | {real})
         else:
             yield path
 
 
-def read_image(path: Path, preferred_side: int | None = None) -> np.ndarray:
-    """uint8 grey or BGR, upright. A photo far larger than `preferred_side` is decoded at a reduced size."""
-    return to_uint8(decode_samples(read_image_bytes(path), str(path), preferred_side))  # The bytes go first.
+def read_image(path: Path, preferred_side: int | None = None, upright: bool = True) -> np.ndarray:
+    """uint8 grey or BGR. A photo far larger than `preferred_side` is decoded at a reduced size."""
+    return to_uint8(decode_samples(read_image_bytes(path), str(path), preferred_side, upright))
 
 
 def read_image_bytes(path: Path) -> bytes:
@@ -92,16 +98,20 @@ def decode_image(data: Encoded, name: str, preferred_side: int | None = None) ->
     return to_uint8(decode_samples(data, name, preferred_side))
 
 
-def decode_samples(data: Encoded, name: str, preferred_side: int | None = None) -> np.ndarray:
+def decode_samples(
+    data: Encoded, name: str, preferred_side: int | None = None, upright: bool = True
+) -> np.ndarray:
     """Grey or BGR at the stored bit depth. The size is checked before any pixel is unpacked."""
     if _HEIC_BRANDS.fullmatch(bytes(data[4:12])):
         return _decode_heic(data, name)
     # Unless it is closed, Pillow's reference cycles keep the bytes alive.
     with io.BytesIO(data) as file:  # type: ignore[arg-type]
-        return _decode(data, file, name, preferred_side)
+        return _decode(data, file, name, preferred_side, upright)
 
 
-def _decode(data: Encoded, file: io.BytesIO, name: str, preferred_side: int | None) -> np.ndarray:
+def _decode(
+    data: Encoded, file: io.BytesIO, name: str, preferred_side: int | None, upright: bool
+) -> np.ndarray:
     try:
         header = Image.open(file, formats=_CODECS)
     except Image.DecompressionBombError as error:
@@ -114,6 +124,7 @@ def _decode(data: Encoded, file: io.BytesIO, name: str, preferred_side: int | No
         spare = max(header.size) / max(2 * preferred_side, _SMALLEST_REDUCED_SIDE)
         factor = next((factor for factor in _REDUCED if factor <= spare), 1)
     flags = _REDUCED.get(factor, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    flags |= 0 if upright else cv2.IMREAD_IGNORE_ORIENTATION
     # Pillow does not tell the depth of colour samples, so allow for 16 bits and their 8-bit copy.
     reserve(header.width * header.height * (3 if is_jpeg else 9) // factor**2)
     try:

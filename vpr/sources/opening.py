@@ -7,6 +7,9 @@ from pathlib import Path
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.sources.bags.files import bag_files
+from vpr.sources.colmap import ColmapSource, find_models
+from vpr.sources.folder import FileSource, FolderSource
+from vpr.sources.geotags import check_at_names
 from vpr.sources.images import IMAGE_SUFFIXES
 from vpr.sources.source import Source
 
@@ -19,6 +22,7 @@ _SOURCES: list[tuple[Callable[[Path], object], str, str]] = [
     ),
     (lambda path: (path / "rgb.txt").is_file(), "tum", "TumSource"),
     (lambda path: any((path / name).is_dir() for name in ("image_0", "image_2")), "kitti", "KittiSource"),
+    (find_models, "colmap", "ColmapSource"),
     (bag_files, "bags.source", "BagSource"),
     (Path.is_dir, "folder", "FolderSource"),
     (Path.is_file, "video", "VideoSource"),
@@ -57,4 +61,14 @@ def open_source(
         except VprError:
             source.close()
             raise
+    return source
+
+
+def open_photos(folder: Path, settings: SourceSettings, preferred_side: int | None = None) -> FileSource:
+    """Open a folder or a COLMAP model whose positions are to go into a map."""
+    if find_models(folder):
+        return ColmapSource(folder, settings, preferred_side)
+    source = FolderSource(folder, settings, preferred_side)
+    if not settings.geotags:
+        check_at_names(source.paths)
     return source

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,15 +15,19 @@ import numpy as np
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.frame import Frame
+from vpr.geometry import GpsFix
 from vpr.parallel import ahead, reserve
 from vpr.sources.calibration import Calibration
+from vpr.sources.exif import exif_time
 from vpr.sources.geotags import read_geotags
 from vpr.sources.names import ByName
 from vpr.sources.poses import read_poses
+from vpr.sources.spelling import as_seconds, parse_date
 from vpr.sources.timeline import RateLimit
 
 UNREADABLE = "unreadable image"
 THINNED = "above the rate"
+UNIX_TIME = 1e8  # Smaller times count from the start of a recording.
 Made = TypeVar("Made")
 
 
@@ -96,19 +101,61 @@ class Source(ABC):
         elif trajectory.stamps is not None and (self.stamped or settings.rate):
             first, last = trajectory.stamps[[0, -1]]
             stamps = [entry.stamp for entry in self._files() if entry.stamp is not None]
+            stamps = [self._on_clock(stamp, first) for stamp in stamps or self.span()]
             if stamps and (max(stamps) < first - settings.max_gap or min(stamps) > last + settings.max_gap):
                 raise VprError(
                     f"{path} covers {first:.1f} to {last:.1f} s, but the images {min(stamps):.1f} to "
                     f"{max(stamps):.1f} s; give this recording's poses, on the same clock"
                 )
             self._pose_of = lambda entry: trajectory.at(
-                entry.stamp or 0.0, settings.max_gap, settings.pose_tolerance
+                self._on_clock(entry.stamp or 0.0, first), settings.max_gap, settings.pose_tolerance
             )
         else:
             raise VprError(
                 f"{path} has {len(trajectory.poses)} poses for {self.total} frames, and they cannot be "
                 "paired by time; give one pose for each frame, or a column of image names"
             )
+
+    def span(self) -> tuple[float, ...]:
+        """The first and the last stamp, of a source that has no files and knows them in advance."""
+        return ()
+
+    def own_start(self) -> float | None:
+        """The Unix time of stamp 0, if the recording tells it."""
+        return None
+
+    @cached_property
+    def _start(self) -> float | None:
+        if (given := self.settings.start_time) is None:
+            return self.own_start()
+        try:
+            return parse_date(given) if isinstance(given, str) and ":" in given else as_seconds(float(given))
+        except ValueError as error:
+            raise VprError(f"setting source.start_time: {error}") from error
+
+    def _on_clock(self, stamp: float, listed: float) -> float:
+        """A frame's time on the clock of a file that lists the time `listed`."""
+        start = self._start if stamp < UNIX_TIME < listed else None
+        return stamp + (start or 0.0) + (self.settings.time_offset or 0.0)
+
+    def geotag(self, path: Path | None, stamp: float | None) -> GpsFix | None:
+        """What the file of geotags says about a frame."""
+        if not self._geotags:
+            return None
+        if listed := self._geotags.timed.stamps:
+            if path and listed[0] > UNIX_TIME and (stamp is None or (stamp < UNIX_TIME and not self._start)):
+                stamp = self._photo_time(path)
+            stamp = None if stamp is None else self._on_clock(stamp, listed[0])
+        return self._geotags.find(path, stamp, self.settings.max_gap)
+
+    def _photo_time(self, path: Path) -> float | None:
+        time, has_zone = exif_time(path) or (None, True)
+        if not has_zone and self.settings.time_offset is None:
+            raise VprError(
+                f"{path} does not say which time zone its clock was in; "
+                "set source.time_offset to the seconds that bring it to UTC, such as -7200 from UTC+2"
+            )
+        return time
 
     def _files(self) -> Iterator[Entry]:
         """The entries that are image files."""
@@ -125,7 +172,7 @@ class Source(ABC):
             if isinstance(frame, VprError):
                 return frame
             pose = self._pose_of(entry) if self._pose_of else frame.pose
-            fix = self._geotags and self._geotags.find(entry.path, entry.stamp, self.settings.max_gap)
+            fix = self.geotag(entry.path, entry.stamp)
             frame = replace(frame, id=entry.id, stamp=entry.stamp, pose=pose, gps=fix or frame.gps)
             return frame, work(frame), fix is not None
 
@@ -148,7 +195,7 @@ class Source(ABC):
             raise VprError(f"no image in {self.path} can be read" + (f": {failure}" if failure else ""))
         for table, found, what in (
             (self._pose_path, posed, "pose"),
-            (self.settings.geotags, tagged, "geotag"),
+            (self._geotags and self._geotags.path, tagged, "geotag"),
         ):
             if table and found < count:
                 self.note(f"{table.name} has no {what} for {count - found} of {count} frames.")

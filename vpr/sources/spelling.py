@@ -75,3 +75,10 @@ def parse_date(text: str) -> float:
     )
     minutes = 60 * hour + int(match["minute"]) - offset
     return days.pop().timestamp() + 60 * minutes + float(match["second"].replace(",", "."))
+
+
+def as_date(time: float) -> str:
+    try:
+        return f"{datetime.fromtimestamp(time, timezone.utc):%Y-%m-%d %H:%M:%S} UTC"
+    except (ValueError, OverflowError, OSError):
+        return f"{time:g} s"

@@ -79,7 +79,7 @@ class Table:
 
     def __init__(self, path: Path, wanted: Mapping[str, Column]) -> None:
         self.path, self._wanted = path, wanted
-        sample = list(islice(self._lines(), _SAMPLE_LINES))
+        sample = list(islice(text_lines(self.path), _SAMPLE_LINES))
         body = [line for _, line in sample if not _is_comment(line)]
         self.separator = max(_SEPARATORS, key=lambda separator: _fit(body, separator))
         self._sample = [_split(line, self.separator) for line in body]
@@ -154,21 +154,6 @@ class Table:
     def error(self, title: str, problem: str) -> VprError:
         return VprError(f"{self.path}: the column {title[:60]!r} {problem}")
 
-    def _lines(self) -> Iterator[tuple[int, str]]:
-        try:
-            if self.path.stat().st_size > MAX_TABLE_BYTES:
-                raise VprError(f"{self.path} is over {MAX_TABLE_BYTES >> 30} GB; thin the table out")
-            with self.path.open(encoding="utf-8-sig") as file:
-                for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), 1):
-                    if len(line) == MAX_LINE_LENGTH or "\0" in line:
-                        raise UnicodeError
-                    if line.strip(' \t\n\x1a\xa0,;|"'):
-                        yield number, line.rstrip()
-        except OSError as error:
-            raise VprError(f"cannot read {self.path}: {error.strerror}") from error
-        except UnicodeError as error:
-            raise VprError(f"{self.path} is not a table in UTF-8 text; save it as 'CSV UTF-8'") from error
-
     def _read_preamble(self, sample: list[tuple[int, str]]) -> int:
         """Find the header among the titles and comments, and return the line where the data starts."""
         start = sample[-1][0] + 1 if sample else 0
@@ -189,7 +174,7 @@ class Table:
         return start
 
     def __iter__(self) -> Iterator[Row]:
-        for number, line in self._lines():
+        for number, line in text_lines(self.path):
             if number < self._first_line or _is_comment(line):
                 continue
             row = Row(self, number, _split(line, self.separator))
@@ -199,6 +184,30 @@ class Table:
                 )
             if row.cells != self.header:  # Files that were joined repeat it.
                 yield row
+
+
+def check_size(path: Path) -> None:
+    try:
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise VprError(f"{path} is over {MAX_TABLE_BYTES >> 30} GB; thin the table out")
+    except OSError as error:
+        raise VprError(f"cannot read {path}: {error.strerror}") from error
+
+
+def text_lines(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]:
+    """Those that are not empty, with their numbers."""
+    check_size(path)
+    try:
+        with path.open(encoding="utf-8-sig", errors=errors) as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), 1):
+                if len(line) == MAX_LINE_LENGTH or "\0" in line:
+                    raise UnicodeError
+                if line.strip(' \t\n\x1a\xa0,;|"'):
+                    yield number, line.rstrip()
+    except OSError as error:
+        raise VprError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise VprError(f"{path} is not a table in UTF-8 text; save it as 'CSV UTF-8'") from error
 
 
 def check_times(path: Path, times: Sequence[float]) -> None:

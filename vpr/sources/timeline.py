@@ -78,8 +78,8 @@ def blend_poses(first: np.ndarray, second: np.ndarray, fraction: float) -> np.nd
     return pose
 
 
-def fix_at(fixes: Timeline[GpsFix], stamp: float, max_gap: float) -> GpsFix | None:
-    found = bracket(fixes.stamps, stamp, max_gap, max_gap / 2)
+def fix_at(fixes: Timeline[GpsFix], stamp: float, max_gap: float, own_gap: float = 0.0) -> GpsFix | None:
+    found = bracket(fixes.stamps, stamp, max(max_gap, own_gap), max_gap / 2)
     if found is None:
         return None
     before, after, fraction = found

@@ -10,8 +10,10 @@ from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.frame import Frame
 from vpr.parallel import reserve
+from vpr.sources.geotags import read_geotags
 from vpr.sources.images import check_size
-from vpr.sources.source import Entry, Source
+from vpr.sources.source import UNIX_TIME, Entry, Source
+from vpr.sources.spelling import as_date, parse_date
 
 # A list, because FFmpeg would also follow a playlist or draw a text file.
 _SUFFIXES = {
@@ -34,6 +36,52 @@ class VideoSource(Source):
         count, self._rate = video.get(cv2.CAP_PROP_FRAME_COUNT), video.get(cv2.CAP_PROP_FPS)
         self.total = int(count) if 0 < count < 1e9 else None
         video.release()
+        if self._geotags is None:
+            self._use_subtitles()
+        elif (listed := self._geotags.timed.stamps) and listed[0] > UNIX_TIME:
+            self._check_overlap(self._geotags.path, listed[0], listed[-1])
+
+    def _use_subtitles(self) -> None:
+        """A drone writes its positions into a file of the video's name."""
+        beside = (self.path.with_suffix(suffix) for suffix in (".SRT", ".srt"))
+        if subtitles := next(filter(Path.is_file, beside), None):
+            try:
+                self._geotags = read_geotags(subtitles)
+                self.note(f"The positions are from {subtitles.name}.")
+            except VprError as error:
+                self.note(f"The subtitles are not used: {error}")
+
+    def _check_overlap(self, track: Path, first: float, last: float) -> None:
+        remedy = "set source.start_time to when it starts, as in 2024-03-31T14:05:09+02:00"
+        if self._start is None and self.settings.time_offset is None:
+            raise VprError(f"{self.path} does not say when it was taken; {remedy}")
+        start, end = (self._on_clock(stamp, first) for stamp in self.span() or (0.0, 86_400.0))
+        if end < first or start > last:
+            raise VprError(
+                f"{track} runs from {as_date(first)} to {as_date(last)}, "
+                f"but the video starts at {as_date(start)}; {remedy}"
+            )
+        self.note(
+            f"The video is matched to {track.name} from {as_date(start)}; source.start_time changes that."
+        )
+
+    def span(self) -> tuple[float, ...]:
+        return (0.0, self.total / self._rate) if self.total and self._rate > 0 else ()
+
+    def own_start(self) -> float | None:
+        import av
+
+        try:
+            with av.open(str(self.path.absolute()), metadata_errors="replace") as container:
+                tags = {key.lower(): value for key, value in container.metadata.items()}
+                if stated := tags.get("com.apple.quicktime.creationdate"):  # It survives an export.
+                    return parse_date(stated)
+                time = parse_date(tags.get("creation_time", ""))
+                if any(key.startswith("com.android.") for key in tags):  # Android stamps the end.
+                    time -= (container.duration or 0) / av.time_base
+        except (av.FFmpegError, ValueError):
+            return None
+        return time if time > UNIX_TIME else None
 
     def _open(self) -> cv2.VideoCapture:
         os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # Damage is reported once, in the notes.

@@ -14,6 +14,7 @@ from vpr.features.networks.onnx import OnnxNetwork
 from vpr.features.networks.source import NetworkSource, grid_features
 
 ENTRY_POINTS = "vpr.encoders"
+_LEADING_TOKENS = (0, 1, 2, 4, 5, 8, 9)  # A class token, a distillation token, or four or eight registers.
 
 
 class Plugin:
@@ -81,10 +82,27 @@ class OwnNetwork(NetworkSource):
             outputs = outputs.reshape(len(batch), -1)
         elif outputs.ndim == 5 and outputs.shape[1] == 1:
             outputs = outputs[:, 0]
+        elif outputs.ndim == 3 or (outputs.ndim == 4 and outputs.shape[1] == 1):
+            outputs = self._token_map(outputs.reshape(len(batch), *outputs.shape[-2:]), *batch.shape[1:3])
         is_usable = outputs.ndim in (2, 4) and outputs.shape[1] > 1 and outputs.dtype.kind in "fiu"
         if not (is_usable and np.isfinite(outputs).all()):
             raise VprError(
                 f"{self.network.name} gives {outputs.dtype} of shape {outputs.shape[1:]} for an image; "
-                "it must give finite numbers, as a vector or as channels x rows x columns"
+                "it must give finite numbers, as a vector, tokens x channels, or channels x rows x columns"
             )
         return outputs.astype(np.float32)
+
+    def _token_map(self, tokens: np.ndarray, height: int, width: int) -> np.ndarray:
+        """A transformer's patches, by rows, without the class and register tokens that lead them."""
+        count = tokens.shape[1]
+        # Patches are square. Usual sizes come first, since others can fit by chance.
+        for patch in sorted(range(4, 65), key=lambda patch: patch not in (8, 14, 16, 32)):
+            rows, columns = height // patch, width // patch
+            if count - rows * columns in _LEADING_TOKENS and rows * columns > count // 2:
+                return (
+                    tokens[:, -rows * columns :].reshape(len(tokens), rows, columns, -1).transpose(0, 3, 1, 2)
+                )
+        raise VprError(
+            f"{self.network.name} gives {count} tokens, which are no grid of patches on {width} x {height} "
+            "pixels; export a vector or a feature map, or choose one with encoder.network.output"
+        )
