@@ -112,10 +112,11 @@ class Messages:
         return self.make("tf2_msgs/TFMessage", transforms=transforms)
 
 
-def write_bag(path, storage, messages, compression=None):
+def write_bag(path, storage, messages, compression=None, tails=None):
     """`messages` are (topic, seconds of arrival, message).
 
     `compression` is bz2 or lz4 for ros1; file or message for ROS 2; storage for mcap.
+    `tails` are bytes to put after each message, by topic.
     """
     store = typestore(storage == "ros1")
     if storage == "ros1":
@@ -135,7 +136,8 @@ def write_bag(path, storage, messages, compression=None):
             kind = message.__msgtype__
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, kind, typestore=store)
-            writer.write(connections[topic], round(received * 1e6) * 1000, serialize(message, kind))
+            data = bytes(serialize(message, kind)) + (tails or {}).get(topic, b"")
+            writer.write(connections[topic], round(received * 1e6) * 1000, data)
     return path
 
 

@@ -19,6 +19,7 @@ COEFFICIENTS: dict[LensModel, int] = {
     "eucm": 2,  # alpha beta
     "fov": 1,  # w
 }
+BASELINES = (0.002, 5.0)  # Metres. Beyond these, a baseline is in another unit.
 
 
 class OtherScale(NamedTuple):
@@ -41,6 +42,7 @@ class Camera:
     body_from_camera: np.ndarray | None = None  # The optical frame's pose in the odometry's body frame.
     right: "Camera | None" = None  # The second camera of a stereo pair ...
     left_from_right: np.ndarray | None = None  # ... and its pose in this camera's optical frame.
+    cropped: bool = False  # The images are a part of the sensor, so the principal point may lie anywhere.
     other_scale: OtherScale | None = None
 
     def __post_init__(self) -> None:
@@ -68,7 +70,7 @@ class Camera:
                 raise VprError(f"the camera's {name}: {error}") from error
 
 
-def is_off_centre(matrix: np.ndarray, shape: tuple[int, ...]) -> bool:
+def is_off_centre(matrix: np.ndarray, shape: tuple[float, ...]) -> bool:
     """Whether the principal point is where intrinsics for another image size would put it."""
     shares = (matrix[:2, 2] + 0.5) / shape[1::-1]
     return bool(shares.max() < 0.4 or shares.min() > 0.6 or np.abs(shares - 0.5).max() > 0.5)

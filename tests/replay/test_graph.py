@@ -131,3 +131,11 @@ def test_geojson_is_longitude_first_and_cut_at_the_date_line(tmp_path):
     assert len({x for x, _ in track if abs(x) < 180}) == 2500
     (loop,) = (feature["properties"] for feature in features if feature["properties"]["kind"] == "loop")
     assert (loop["query_id"], loop["match_id"]) == (1001, 998)
+
+
+def test_a_loop_whose_mount_is_not_confirmed_is_no_edge(drive, tmp_path):
+    loops = {
+        query: (match, score, replace(constraint, body_from_camera=None))
+        for query, (match, score, constraint) in exact_loops(drive).items()
+    }
+    assert not loop_edges(write_run(tmp_path, drive, loops))

@@ -135,3 +135,13 @@ def test_a_thread_held_up_after_reading_the_clock_does_not_release_an_image(star
     node.stream.push("odometry", MESSAGES.odometry(1, (2, 0, 0)))
     node.stream.close()
     assert node.published[0].pose[0, 3] == 2
+
+
+def test_the_detectors_notes_are_logged_once(start, monkeypatch):
+    node = start({})
+    for count, text in enumerate(["1 loop has no scale of 0.2", "2 loops have no scale of 0.21"], 1):
+        monkeypatch.setattr(vpr.LoopDetector, "notes", [text])
+        node.image(count)
+        node.settle(count)
+        node.health.check()
+    assert [warning for warning in node.warnings if "scale" in warning] == ["1 loop has no scale of 0.2"]

@@ -207,24 +207,3 @@ def test_fixes():
     assert math.isnan(messages.fix_of(make.fix(1, 51.5, -0.1)).sigma)
     for latitude, longitude, status in ((51, 1, -1), (51, 1, -2), (math.nan, 1, 0), (0, 0, 0), (91, 1, 0)):
         assert messages.fix_of(make.fix(1, latitude, longitude, status=status)) is None
-
-
-def test_camera_info_follows_the_image():
-    info = make.camera_info(1, (480, 640), 500, d=np.array([0.1, 0, 0, 0]), distortion_model="equidistant")
-    half = messages.camera_of(info, (240, 320))
-    np.testing.assert_allclose(half.matrix, [[250, 0, 159.5], [0, 250, 119.5], [0, 0, 1]])
-    assert (half.model, half.distortion[0]) == ("fisheye", 0.1)
-    info.p[0] = 400
-    rectified = messages.camera_of(info, (480, 640), rectified=True)
-    assert (rectified.matrix[0, 0], rectified.model, rectified.distortion.any()) == (400, "pinhole", False)
-    assert messages.camera_of(info, (360, 640)) is None
-    assert messages.camera_of(make.camera_info(1, (480, 640), focal=0), (480, 640)) is None
-
-
-def test_the_stereo_pose_is_recovered_from_opencvs_rectification():
-    turn, shift = cv2.Rodrigues(np.array([0.02, -0.05, 0.01]))[0], np.array([[-0.12], [0.004], [0.01]])
-    matrix = make.camera_info(1, (480, 640), 500).k.reshape(3, 3)
-    r1, r2, p1, p2, *_ = cv2.stereoRectify(matrix, np.zeros(5), matrix, np.zeros(5), (640, 480), turn, shift)
-    infos = [make.camera_info(1, (480, 640), 500, r=r.ravel(), p=p.ravel()) for r, p in ((r1, p1), (r2, p2))]
-    pose = messages.stereo_pose(*infos, rectified=False)
-    np.testing.assert_allclose(np.linalg.inv(pose)[:3], np.hstack([turn, shift]), atol=1e-9)

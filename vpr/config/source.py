@@ -34,7 +34,7 @@ class SourceSettings(Section):
     )
     images: Path | None = Field(default=None, description="The folder of a COLMAP model's images.")
     calibration: Path | None = Field(
-        default=None, description="The camera's YAML file from ROS, EuRoC or Kalibr."
+        default=None, description="The camera's YAML file from ROS, OpenCV, EuRoC, Kalibr, VINS or ORB-SLAM."
     )
     intrinsics: tuple[PositiveFloat, PositiveFloat, float, float] | None = Field(
         default=None,
@@ -43,6 +43,12 @@ class SourceSettings(Section):
     body_from_camera: tuple[float, float, float, float, float, float, float] | None = Field(
         default=None,
         description="[x, y, z, qx, qy, qz, qw], metres: the optical frame in the frame of the poses.",
+    )
+    depth_scale: float | None = Field(
+        default=None,
+        gt=0,
+        le=1e6,
+        description="Depth values in a metre. Unset: 1000 in a bag, 5000 in a TUM folder, 1 for floats.",
     )
     image_topic: str | None = Field(
         default=None, description="Topic of the camera. Unset: chosen from a bag."

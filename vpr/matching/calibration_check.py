@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vpr.camera import Camera, is_off_centre
+from vpr.camera import BASELINES, Camera, is_off_centre
 from vpr.config.metric import MetricSettings
 from vpr.frame import Frame
 from vpr.geometry import as_pose, invert, rotation_angle
@@ -31,8 +31,7 @@ _VOTES = 2
 _OTHER_ROTATION, _OTHER_LEVER = math.radians(8), 0.25
 _EDGE_ERROR = np.array([0.15, math.radians(2)])  # What the mount may add to an edge, with ...
 _EDGE_SHARE = 0.15  # ... this share of the edge itself.
-_BASELINES = (0.002, 5.0)  # Metres.
-_NEAREST_SCENE = 0.05
+_NEAREST_SCENE = 0.05  # Metres.
 
 _LINK_FROM_OPTICAL = as_pose([0, 0, 0, -0.5, 0.5, -0.5, 0.5])
 
@@ -169,7 +168,10 @@ class CalibrationCheck:
         if found.mount and found.mount is not found.stated:
             notes.append("The camera's frame has x forward, as the motion shows; its optical frame is used.")
         if camera and camera.other_scale and (scale := self._scale(camera)):
-            notes.append(f"The motion chose a scale of {scale:.3g}, where {camera.other_scale.cause}.")
+            cause = camera.other_scale.cause
+            notes.append(
+                f"{cause[0].upper()}{cause[1:]}; the motion shows the {'first' if scale == 1 else 'second'}."
+            )
         if found.erratic:
             notes.append("The odometry's steps are too erratic to test the calibration by.")
         return notes
@@ -205,7 +207,7 @@ class CalibrationCheck:
         assert stated is not None
         x, y, z = stated[:3, 3]
         length = math.hypot(x, y, z)
-        if not _BASELINES[0] < length < _BASELINES[1] and self.settings.check_calibration:
+        if not BASELINES[0] < length < BASELINES[1] and self.settings.check_calibration:
             self._stereo_objection = f"the stereo baseline is {length:.3g} m; check its unit"
             return
         if abs(z) >= max(abs(x), abs(y)) or rotation_angle(stated) > math.pi / 3:
@@ -238,11 +240,13 @@ class CalibrationCheck:
                 f"the odometry turns {turn.value:.2f} times as far as the camera does; "
                 "check the focal length in the calibration, and the odometry"
             )
-        if is_off_centre(camera.matrix, shape) and not (turn and turn.within(_SAME_SCALE)):
+        if is_off_centre(camera.matrix, shape) and not (
+            camera.cropped or (turn and turn.within(_SAME_SCALE))
+        ):
             x, y = camera.matrix[:2, 2]
             return (
                 f"the principal point is at {x:.0f}, {y:.0f} in an image of {shape[1]}x{shape[0]}; "
-                "calibrate at that size, or for a crop set metric.check_calibration=false"
+                "calibrate at that size or, if the images are cropped, state the region of interest"
             )
         return ""
 

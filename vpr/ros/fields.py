@@ -21,4 +21,6 @@ def match_fields(result: Result, recording: str, match: Candidate) -> dict[str, 
         fields |= zip((*position, "qx", "qy", "qz", "qw"), pose_vector(constraint.pose).tolist(), strict=True)
         if constraint.information is not None:
             fields["information"] = " ".join(map(str, constraint.information.ravel().tolist()))
+        if constraint.body_from_camera is not None:
+            fields["body_from_camera"] = " ".join(map(str, pose_vector(constraint.body_from_camera).tolist()))
     return fields

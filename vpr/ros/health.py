@@ -1,5 +1,6 @@
 """What the node says about itself."""
 
+import re
 import time
 from collections.abc import Callable
 
@@ -13,9 +14,19 @@ class Health:
         self._stream, self._image_topic, self._warn = stream, image_topic, warn
         self._dropped = 0.0
         self._logged: dict[str, float] = {}
+        self._noted: set[str] = set()
+
+    def note(self, remark: str) -> None:
+        """Log it once, however its figures change."""
+        kind = re.sub(r"^\d+ loops? \w+|[-+.e]*\d[-+.e\d]*", "", remark)
+        if kind not in self._noted:
+            self._noted.add(kind)
+            self._warn(remark)
 
     def check(self) -> tuple[list[str], dict[str, float]]:
         """What has been wrong since the last check, which is also logged, and the running counts."""
+        for remark in self._stream.notes:
+            self.note(remark)
         numbers = self._stream.statistics()
         warnings = {
             problem: f"{problem} ({count}x)" for problem, count in self._stream.take_problems().items()

@@ -1,26 +1,23 @@
 """The node's life: warm up, subscribe, report, and save when told to stop."""
 
 import gc
-import re
 import signal
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import cv2
 from threadpoolctl import threadpool_limits
 
-from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.loops.detector import LoopDetector
 from vpr.ros.health import Health
 from vpr.ros.link import Link
 from vpr.ros.outputs import Outputs
 from vpr.ros.stream import Stream
-from vpr.sources.assembly import is_rectified
+from vpr.ros.topics import input_topics
+from vpr.sources.calibration import Calibration
 
-_DEFAULT_TOPICS = {"image": "image", "depth": "depth", "right": "right", "odometry": "odom", "gps": "gps/fix"}
-_INFO_OF = {"camera_info": "image", "right_camera_info": "right"}
 _TICK = 0.2
 
 
@@ -30,7 +27,8 @@ def run_node(link: Link, detector: LoopDetector) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.append(number))
     link.adopt(detector.settings)
-    topics = _input_topics(link, detector.settings.source)
+    calibration = Calibration(detector.settings.source, cache(link.warn))  # It repeats itself for each frame.
+    topics = input_topics(link, calibration)
     outputs = Outputs(link, detector)
     link.info("preparing; the first start after installing compiles kernels, which can take a minute")
     detector.warm_up()
@@ -39,7 +37,7 @@ def run_node(link: Link, detector: LoopDetector) -> None:
     threadpool_limits(1)
     gc.freeze()
 
-    stream = Stream(detector, outputs.publish, is_rectified(topics["image"]))
+    stream = Stream(detector, outputs.publish, calibration)
     health = Health(stream, topics["image"], link.warn)
     try:
         link.serve("save_map", partial(_answer, stream.save))
@@ -79,24 +77,3 @@ def _answer(action: Callable[[], str]) -> tuple[bool, str]:
         return True, action()
     except VprError as error:
         return False, str(error)
-
-
-def _input_topics(link: Link, settings: SourceSettings) -> dict[str, str]:
-    """A setting beats a remapping. CameraInfo is otherwise beside its image, as image_transport has it."""
-    if settings.image_topic == "none":
-        raise VprError("the node needs images; set source.image_topic to the camera's topic")
-    topics = {}
-    for role in (*_DEFAULT_TOPICS, *_INFO_OF):
-        given = getattr(settings, f"{role}_topic")
-        if given == "none" or (role in _INFO_OF and _INFO_OF[role] not in topics):
-            continue
-        topics[role] = link.resolve(given or _DEFAULT_TOPICS.get(role, role))
-        if role in _INFO_OF and not given and topics[role] == link.resolve(role, remap=False):
-            beside = re.sub(r"/[^/]+?(/compressed)?$", "/camera_info", topics[_INFO_OF[role]])
-            if beside in topics.values():
-                continue
-            topics[role] = beside
-    if settings.odometry_frame:
-        topics.pop("odometry", None)
-        topics["tf"] = link.resolve("/tf")
-    return topics | {"tf_static": link.resolve("/tf_static")}

@@ -14,6 +14,7 @@ from vpr.frame import Frame
 from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Result
 from vpr.sources.assembly import FrameAssembler, PendingFrame
+from vpr.sources.calibration import Calibration
 from vpr.sources.messages import frame_of
 from vpr.sources.roles import COMPANIONS
 from vpr.sources.timeline import RateLimit
@@ -34,14 +35,17 @@ Publish = Callable[[PendingFrame, Frame, Result], None]
 class Stream:
     """Every image ends up counted as processed, dropped, thinned or failed."""
 
-    def __init__(self, detector: LoopDetector, publish: Publish, rectified: bool = False) -> None:
+    def __init__(
+        self, detector: LoopDetector, publish: Publish, calibration: Calibration | None = None
+    ) -> None:
         self.detector, self._publish, self._settings = detector, publish, detector.settings.node
         self.odometry_frame = detector.settings.source.odometry_frame or "odom"
-        self._assembler = FrameAssembler(detector.settings.source, (), self._settings.max_wait, rectified)
+        self._assembler = FrameAssembler(detector.settings.source, (), self._settings.max_wait, calibration)
         rate = detector.settings.source.rate
         self._limit = RateLimit(rate) if rate else None
         # A live robot makes do with the last fix; waiting for the next would only delay every frame.
         self._awaited = _AWAITED + ("gps",) * (self._settings.max_wait >= _GPS_PERIOD)
+        self.notes: list[str] = []  # The detector's, for other threads to read.
         self._changed = threading.Condition()  # Guards the assembler and all that follows.
         self._queue: deque[PendingFrame] = deque()
         self._awaited_until: dict[str, float] = {}
@@ -172,6 +176,7 @@ class Stream:
                 frame = pending.decode(self.detector.encoder.preferred_side)
                 with self._detecting:
                     result = self.detector.process_frame(frame)
+                    self.notes = self.detector.notes
                 self._publish(pending, frame, result)
             except Exception as error:  # One bad frame must not end the robot's loop closure.
                 with self._changed:

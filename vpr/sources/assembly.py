@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -12,10 +12,11 @@ import numpy as np
 from vpr.camera import Camera
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
-from vpr.frame import Frame
+from vpr.frame import Frame, same_aspect
 from vpr.geometry import GpsFix
 from vpr.sources import messages
 from vpr.sources.calibration import Calibration
+from vpr.sources.camera_info import CameraInfo, reconciled
 from vpr.sources.roles import COMPANIONS
 from vpr.sources.timeline import Timeline, fix_at, nearest
 from vpr.sources.transforms import TransformTree, pose_at
@@ -24,7 +25,15 @@ MAX_HELD_BYTES = 128 << 20  # For each of the image, depth and right streams.
 MAX_HELD_IMAGES = 256
 
 _BODY_FRAMES = ("base_link", "base_footprint", "body", "base")
+_NAMES = {
+    "camera_info": "CameraInfo",
+    "right_camera_info": "right CameraInfo",
+    "depth": "depth image",
+    "right": "right image",
+}
 _FROZEN_AFTER = 1.0  # Seconds for which a stamp may repeat before its clock counts as stopped.
+
+Decoded = TypeVar("Decoded")
 
 
 @dataclass(eq=False, slots=True)
@@ -36,7 +45,6 @@ class PendingFrame:
     stamp: float
     received: float
     calibration: Calibration
-    rectified: bool = False
     pose: np.ndarray | None = None
     gps: GpsFix | None = None
     companions: dict[str, Any] = field(default_factory=dict)  # Messages by role.
@@ -48,49 +56,54 @@ class PendingFrame:
         """Raises VprError if the image itself is unreadable. Safe to call from any thread."""
         measured = self.companions or self.calibration.camera
         image = messages.image_of(self.message, None if measured else preferred_side)
-        depth = right = None
+        right = self._companion("right", messages.image_of)
+        own = self._companion("camera_info", lambda info: self._own_camera(info, image, right))
+        camera = self.calibration.camera_for(image, right, own, self.body_from_camera, self.left_from_right)
+        if right is not None and not (camera and camera.right and camera.left_from_right is not None):
+            self.problems.append(
+                "neither CameraInfo, tf nor source.calibration gives the right camera and its pose"
+            )
+            right = right if right.shape[:2] == image.shape[:2] else None
+        depth = self._companion("depth", lambda message: self._depth(message, image, camera))
+        return Frame(image, self.stamp, self.id, self.pose, self.gps, depth, right, camera)
+
+    def _companion(self, role: str, decode: Callable[[Any], Decoded]) -> Decoded | None:
         try:
-            if "depth" in self.companions:
-                depth = _fit_depth(messages.depth_of(self.companions["depth"]), image.shape)
-            if "right" in self.companions:
-                right = messages.image_of(self.companions["right"])
+            return decode(self.companions[role]) if role in self.companions else None
         except VprError as error:
-            self.problems.append(str(error))
-        camera = self._camera(image, right)
-        if right is not None and right.shape[:2] != image.shape[:2] and not (camera and camera.right):
-            right = None
-        frame = Frame(image, self.stamp, self.id, self.pose, self.gps, depth, right, camera)
-        return self.calibration.apply(frame, self.body_from_camera)
-
-    def _camera(self, image: np.ndarray, right: np.ndarray | None) -> Camera | None:
-        info, right_info = self.companions.get("camera_info"), self.companions.get("right_camera_info")
-        if info is None:
+            self.problems.append(f"the {_NAMES[role]} is not used: {error}")
+            del self.companions[role]
             return None
-        camera = messages.camera_of(info, image.shape, self.rectified)
-        if camera is None:
-            self.problems.append("the CameraInfo is uncalibrated or is for another image shape")
-            return None
-        if right is not None and right_info is not None:
-            second = messages.camera_of(right_info, right.shape, self.rectified)
-            baseline = messages.stereo_pose(info, right_info, self.rectified)
-            baseline = self.left_from_right if baseline is None else baseline
-            if second is None or baseline is None or not baseline[:3, 3].any():
-                self.problems.append("neither CameraInfo nor tf gives the right camera's calibration")
-            else:
-                camera = replace(camera, right=second, left_from_right=baseline)
-        return camera
 
+    def _own_camera(self, message: Any, image: np.ndarray, right: np.ndarray | None) -> Camera:
+        rectified, note = self.calibration.rectified, self.calibration.note
+        info = CameraInfo.of(message)
+        camera = info.fitted(image.shape, rectified, note)
+        if right is None:
+            return camera
 
-def _fit_depth(depth: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    if depth.shape == shape[:2]:
-        return depth
-    if not messages.same_aspect(depth.shape, shape):
-        raise VprError("the depth image has another shape than the camera's; use registered depth")
-    return cv2.resize(depth, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST_EXACT)
+        def with_right(message: Any) -> Camera:
+            other = CameraInfo.of(message)
+            pose, doubt = reconciled(info, other, rectified, self.left_from_right, note)
+            second = other.fitted(right.shape, rectified, note)
+            return replace(camera, right=second, left_from_right=pose, other_scale=doubt)
 
+        return self._companion("right_camera_info", with_right) or camera
 
-def is_rectified(topic: str) -> bool:
-    return any("rect" in part.split("_") or "rectified" in part for part in topic.lower().split("/"))
+    def _depth(self, message: Any, image: np.ndarray, camera: Camera | None) -> np.ndarray:
+        depth, registration = (
+            messages.depth_of(message, self.calibration.depth_scale),
+            self.calibration.registration,
+        )
+        if registration:
+            if camera is None or camera.model != "pinhole":
+                raise VprError("registering it takes a calibrated pinhole camera")
+            depth = registration.apply(depth, camera, image.shape)
+        elif not same_aspect(depth.shape, image.shape):
+            raise VprError("it has another shape than the camera's; use registered depth")
+        if depth.shape == image.shape[:2]:
+            return depth
+        return cv2.resize(depth, image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 class FrameAssembler:
@@ -105,11 +118,11 @@ class FrameAssembler:
         settings: SourceSettings,
         expected: Collection[str] = (),
         wait: float = 2.0,
-        rectified: bool = False,
+        calibration: Calibration | None = None,
     ) -> None:
-        self.settings, self.expected, self.wait, self.rectified = settings, set(expected), wait, rectified
+        self.settings, self.expected, self.wait = settings, set(expected), wait
         self.oddities: Counter[str] = Counter()  # Such as "image stamps are zero", with how often.
-        self.calibration = Calibration(settings, rectified)
+        self.calibration = calibration or Calibration(settings)
         self.transforms = TransformTree(settings.max_gap, settings.pose_tolerance)
         self._streams: dict[str, Timeline[Any]] = {
             "odometry": Timeline(),
@@ -137,7 +150,7 @@ class FrameAssembler:
         if role in ("image", "depth", "right"):
             self._room[role] = max(4, min(MAX_HELD_IMAGES, MAX_HELD_BYTES // max(1, len(message.data))))
         if role == "image":
-            frame = PendingFrame(message, self._count, stamp, received, self.calibration, self.rectified)
+            frame = PendingFrame(message, self._count, stamp, received, self.calibration)
             self._waiting.append(frame)
             self._count += 1
             return
@@ -263,5 +276,7 @@ class FrameAssembler:
                 frame.body_from_camera = self.transforms.lookup(body, camera, frame.stamp, mounted=True)
             if "right" in frame.companions:
                 right = messages.frame_of(frame.companions["right"])
-                frame.left_from_right = self.transforms.lookup(camera, right, frame.stamp, mounted=True)
+                frame.left_from_right = self.calibration.left_from_right
+                if right != camera:  # Stereo drivers often give both images the left one's frame.
+                    frame.left_from_right = self.transforms.lookup(camera, right, frame.stamp, mounted=True)
         self._complete.append(frame)

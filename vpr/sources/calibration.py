@@ -1,102 +1,137 @@
-"""Calibration from files and settings, for recordings that carry none or a wrong one."""
+"""Which calibration a frame gets, of those in the settings, in a file and in the recording."""
 
-import re
+from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from vpr.camera import Camera
-from vpr.config.loading import MAX_FILE_BYTES, parse_yaml
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.frame import Frame
 from vpr.geometry import as_pose, camera_matrix, invert
-from vpr.sources.messages import make_camera, resized_camera
-
-
-def read_camera(path: Path, rectified: bool = False) -> tuple[Camera, tuple[int, int]]:
-    """A ROS, EuRoC or Kalibr YAML file's camera, and the height and width that it was calibrated at."""
-    try:
-        with path.open("rb") as file:
-            text = file.read(MAX_FILE_BYTES)
-    except OSError as error:
-        raise VprError(f"cannot read {path}: {error.strerror}") from error
-    # OpenCV writes a first line and tags that are not YAML.
-    content = parse_yaml(re.sub(rb"%YAML:[0-9.]*|!!opencv-matrix", b"", text), str(path))
-    try:
-        fields = _lower_keys(content)
-        return _parse_camera(_lower_keys(fields.get("cam0", fields)), rectified)
-    except KeyError as error:
-        problem = f"it has no {error.args[0]}"
-    except (TypeError, ValueError, AttributeError, VprError) as error:
-        problem = str(error)
-    raise VprError(f"{path} is no ROS, EuRoC or Kalibr camera calibration: {problem}")
-
-
-def _lower_keys(fields: Any) -> dict[str, Any]:
-    if not isinstance(fields, dict):
-        raise ValueError("it holds no `key: value` lines")
-    return {str(key).strip().lower(): value for key, value in fields.items()}
-
-
-def _parse_camera(fields: dict[str, Any], rectified: bool) -> tuple[Camera, tuple[int, int]]:
-    def numbers(key: str, *sizes: int) -> np.ndarray:
-        value = _lower_keys(fields[key])["data"] if isinstance(fields[key], dict) else fields[key]
-        found = np.array(value, np.float64).ravel()
-        if len(found) not in sizes or not np.isfinite(found).all():
-            raise ValueError(f"{key} needs {' or '.join(map(str, sizes))} numbers")
-        return found
-
-    model = str(fields.get("distortion_model", "")).lower()
-    if str(fields.get("camera_model", "pinhole")).lower() != "pinhole" or model == "fov":
-        raise ValueError("only pinhole and equidistant cameras are supported")
-    key = next((key for key in ("distortion_coefficients", "distortion_coeffs") if key in fields), None)
-    if key is None and model not in ("", "none"):
-        raise KeyError("distortion_coefficients")
-    distortion = numbers(key, 0, 4, 5, 8, 12, 14) if key else np.zeros(4)
-    if "intrinsics" in fields:
-        matrix, (width, height) = camera_matrix(*numbers("intrinsics", 4)), numbers("resolution", 2)
-    else:
-        matrix = numbers("camera_matrix", 9).reshape(3, 3)
-        (width,), (height,) = numbers("image_width", 1), numbers("image_height", 1)
-        if rectified and "projection_matrix" in fields:
-            matrix, distortion, model = numbers("projection_matrix", 12).reshape(3, 4)[:, :3], np.zeros(4), ""
-    camera = make_camera(matrix, distortion, model)
-    if camera is None or min(width, height) < 1:
-        raise ValueError("its focal lengths and image size must be above zero")
-    if "t_bs" in fields:
-        camera = replace(camera, body_from_camera=as_pose(numbers("t_bs", 16).reshape(4, 4)))
-    elif "t_cam_imu" in fields:
-        camera = replace(camera, body_from_camera=invert(as_pose(numbers("t_cam_imu", 16).reshape(4, 4))))
-    return camera, (int(height), int(width))
+from vpr.sources.calibration_files import FileCamera, read_calibration
+from vpr.sources.camera_info import CameraInfo, Note, stereo_pose
+from vpr.sources.registration import Registration
+from vpr.sources.topic_names import is_rectified, namespace, same_topic
 
 
 class Calibration:
     """What the settings say about the camera. It beats what the recording says."""
 
-    def __init__(self, settings: SourceSettings, rectified: bool = False) -> None:
-        self.camera: Camera | None = None
-        self._shape: tuple[int, int] | None = None
-        if settings.calibration:
-            self.camera, self._shape = read_camera(settings.calibration, rectified)
+    def __init__(self, settings: SourceSettings, note: Note = lambda _: None) -> None:
+        self.settings, self.note = settings, note
+        self.file = read_calibration(settings.calibration) if settings.calibration else None
+        self.cameras = self.file.cameras if self.file else []
+        if settings.intrinsics and self.file:
+            note("source.intrinsics is not used, because source.calibration is set.")
         elif settings.intrinsics:
-            self.camera = Camera(camera_matrix(*settings.intrinsics))
+            self.cameras = [FileCamera(CameraInfo(Camera(camera_matrix(*settings.intrinsics))))]
+        self.rectified = False
+        self.camera: FileCamera | None = None
+        self.right: FileCamera | None = None
+        if self.cameras:
+            self.camera, self.right = self._with_partner(self.cameras[0])
         self._mount = as_pose(settings.body_from_camera) if settings.body_from_camera else None
+        # What a recording states once for all its frames.
+        self.depth_scale = settings.depth_scale
+        self.registration: Registration | None = None
+        self.left_from_right: np.ndarray | None = None
 
-    def apply(self, frame: Frame, body_from_camera: np.ndarray | None = None) -> Frame:
-        """`body_from_camera` is what tf says, and counts last."""
-        camera = self.camera
-        if camera and self._shape and not (camera := resized_camera(camera, self._shape, frame.image.shape)):
-            sizes = (f"{shape[1]}x{shape[0]}" for shape in (self._shape, frame.image.shape))
-            raise VprError(
-                "source.calibration is for {} images, not {}; calibrate at that size".format(*sizes)
+    def choose(self, topic: str, present: Collection[str] = ()) -> None:
+        """Take the file's camera for this image topic. `present` are the recording's other images."""
+        self.rectified = is_rectified(topic)
+        if not (named := [camera for camera in self.cameras if camera.topic]):
+            return
+        topics = ", ".join(camera.topic for camera in named)
+        camera = _on_topic(named, topic)
+        if camera is None and any(_on_topic(named, other) for other in present):
+            self.note(f"source.calibration is not used: it is for {topics}, which is another camera.")
+        elif camera and self.rectified and not is_rectified(camera.topic):
+            self.note(f"source.calibration is not used: it is for {camera.topic}, and {topic} is rectified.")
+        else:
+            if camera is None and len(self.cameras) > 1:
+                self.note(f"source.calibration is for {topics}; the first is taken to be {topic}.")
+            self.camera, self.right = self._with_partner(camera or self.cameras[0])
+            if unused := [one.topic for one in named if one is not self.camera and one is not self.right]:
+                self.note(
+                    f"Only one camera or stereo pair of source.calibration is used, not {', '.join(unused)}."
+                )
+            return
+        self.camera = self.right = None
+
+    def _with_partner(self, camera: FileCamera) -> tuple[FileCamera, FileCamera | None]:
+        """The partner is the camera on the right topic, else the nearest that looks the same way."""
+        others = [other for other in self.cameras if other is not camera]
+        if self.settings.right_topic and (named := _on_topic(others, self.settings.right_topic)):
+            return camera, named
+        poses = [(self._pose_of(camera, other), other) for other in others]
+        beside = [
+            (np.linalg.norm(pose[:3, 3]), other)
+            for pose, other in poses
+            if pose is not None and pose[2, 2] > 0.8
+        ]
+        unplaced = next((other for pose, other in poses if pose is None), None)  # tf may know where it is.
+        return camera, min(beside, key=lambda pair: pair[0])[1] if beside else unplaced
+
+    def _pose_of(self, left: FileCamera, right: FileCamera) -> np.ndarray | None:
+        if left.first_from_camera is None or right.first_from_camera is None:
+            return stereo_pose(left.info, right.info, self.rectified)
+        return invert(left.first_from_camera) @ right.first_from_camera
+
+    def apply(self, frame: Frame) -> Frame:
+        camera = self.camera_for(frame.image, frame.right, frame.camera)
+        return frame if camera is frame.camera else replace(frame, camera=camera)
+
+    def camera_for(
+        self,
+        image: np.ndarray,
+        right: np.ndarray | None,
+        own: Camera | None,
+        body_from_camera: np.ndarray | None = None,
+        left_from_right: np.ndarray | None = None,
+    ) -> Camera | None:
+        """`own` is the recording's camera, and the two poses are tf's."""
+        camera = self._fitted(self.camera, image) if self.camera else own
+        if camera is None:
+            return None
+        if self.camera and own:
+            given = "calibration" if self.file else "intrinsics"
+            self.note(f"source.{given} replaces the recording's own intrinsics.")
+            camera = replace(
+                camera, right=own.right, left_from_right=own.left_from_right, other_scale=own.other_scale
             )
-        own, camera = frame.camera or camera, camera or frame.camera
-        if own is None or camera is None:
-            return frame
-        mounts = (self._mount, camera.body_from_camera, own.body_from_camera, body_from_camera)
-        mount = next((pose for pose in mounts if pose is not None), None)
-        camera = replace(camera, body_from_camera=mount, right=own.right, left_from_right=own.left_from_right)
-        return replace(frame, camera=camera)
+        if self.camera and self.right and right is None:
+            self.note("Frames without a right image do not use the second camera of source.calibration.")
+        elif self.camera and self.right and right is not None:
+            pose = _first(self._pose_of(self.camera, self.right), camera.left_from_right, left_from_right)
+            camera = replace(
+                camera, right=self._fitted(self.right, right), left_from_right=pose, other_scale=None
+            )
+        in_file = self.camera.mount if self.camera else None
+        if (
+            in_file is not None
+            and body_from_camera is not None
+            and np.abs(in_file - body_from_camera).max() > 0.01
+        ):
+            self.note(
+                "The camera's pose in source.calibration is not used: tf gives it for the odometry's body."
+            )
+        mount = _first(self._mount, body_from_camera, in_file, own.body_from_camera if own else None)
+        return camera if mount is camera.body_from_camera else replace(camera, body_from_camera=mount)
+
+    def _fitted(self, camera: FileCamera, image: np.ndarray) -> Camera:
+        try:
+            return camera.info.fitted(image.shape, self.rectified, self.note)
+        except VprError as error:
+            raise VprError(f"source.calibration does not fit: {error}; calibrate at that size") from error
+
+
+def _on_topic(cameras: list[FileCamera], topic: str) -> FileCamera | None:
+    exact = [camera for camera in cameras if same_topic(camera.topic, topic)]
+    beside = [camera for camera in cameras if camera.topic and namespace(camera.topic) == namespace(topic)]
+    return next(iter(exact + beside), None)
+
+
+def _first(*poses: np.ndarray | None) -> np.ndarray | None:
+    return next((pose for pose in poses if pose is not None), None)

@@ -8,7 +8,8 @@ from vpr.camera import Camera
 from vpr.errors import VprError
 from vpr.frame import Frame
 from vpr.sources.folder import FileSource
-from vpr.sources.images import decode_samples, read_image, read_image_bytes, to_metres
+from vpr.sources.images import decode_samples, read_image, read_image_bytes
+from vpr.sources.messages import scaled_depth
 from vpr.sources.tables import check_times, read_table
 from vpr.sources.timeline import nearest
 from vpr.sources.titles import NAME, TIME
@@ -50,7 +51,7 @@ class DatasetSource(FileSource):
             if partner is not None and self.depth_counts_per_metre:
                 name = str(partners[partner])
                 samples = decode_samples(read_image_bytes(partners[partner]), name)
-                depth = to_metres(samples, name, self.depth_counts_per_metre)
+                depth = scaled_depth(samples, name, self.calibration.depth_scale, self.depth_counts_per_metre)
             elif partner is not None:
                 right = read_image(partners[partner])
             return Frame(image, depth=depth, right=right, camera=camera, name=path.name)

@@ -23,7 +23,10 @@ class KittiSource(DatasetSource):
         times = self._read_times(path / "times.txt")
         self.list_files(*self._timed(left, times))
         if not (path / "calib.txt").is_file():
-            self.note("calib.txt is missing, so the camera is uncalibrated.")
+            if right.is_dir() and self.calibration.right:
+                self.partners = self._timed(right, times)
+            else:
+                self.note("calib.txt is missing, so only source.calibration can calibrate the cameras.")
             return
         matrix, pose = self._read_camera(path / "calib.txt", number)
         self.camera = Camera(matrix, body_from_camera=pose)

@@ -4,16 +4,13 @@ import math
 import re
 import struct
 import zlib
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
 import cv2
 import numpy as np
 
-from vpr.camera import Camera
 from vpr.errors import VprError
-from vpr.frame import same_aspect
 from vpr.geometry import GpsFix
 from vpr.sources.bags.files import ZSTD_MAGIC
 from vpr.sources.geotags import valid_fix
@@ -133,15 +130,24 @@ def _raw_samples(message: Any, encoding: str) -> tuple[np.ndarray, str]:
     return samples.astype(kind, copy=False), layout
 
 
-def depth_of(message: Any) -> np.ndarray:
+def depth_of(message: Any, scale: float | None = None) -> np.ndarray:
     """An Image, CompressedImage or compressedDepth image as float32 metres, 0 where unknown."""
-    message = _without_zstd(message)
+    return scaled_depth(_depth_samples(_without_zstd(message)), "the depth image", scale, 1000)
+
+
+def scaled_depth(samples: np.ndarray, name: str, scale: float | None, usual: float) -> np.ndarray:
+    """Without a `scale`, a metre is 1 in floats and `usual` in integers."""
+    metres = to_metres(samples, name, scale or usual)
+    return metres / np.float32(scale) if scale and samples.dtype.kind == "f" else metres
+
+
+def _depth_samples(message: Any) -> np.ndarray:
     encoding, name = encoding_of(message), "the depth image"
     if hasattr(message, "encoding"):
-        return to_metres(_raw_samples(message, encoding)[0], name)
+        return _raw_samples(message, encoding)[0]
     data = np.frombuffer(message.data, np.uint8)
     if "compresseddepth" not in encoding or data[:4].tobytes() == b"\x89PNG" or len(data) < 20:
-        return to_metres(decode_samples(data, name), name)
+        return decode_samples(data, name)
     if encoding.endswith("rvl"):
         from vpr.sources.rvl import decode_rvl
 
@@ -152,7 +158,7 @@ def depth_of(message: Any) -> np.ndarray:
         scale, offset = struct.unpack("<ff", data[4:12].tobytes())
         with np.errstate(all="ignore"):
             samples = np.where(samples > 0, scale / (samples.astype(np.float32) - offset), 0)
-    return to_metres(samples, name)
+    return samples
 
 
 def fix_of(message: Any) -> GpsFix | None:
@@ -177,53 +183,3 @@ def pose_of(message: Any) -> PoseVector | None:
         position, turn = pose.position, pose.orientation
     vector = (position.x, position.y, position.z, turn.x, turn.y, turn.z, turn.w)
     return vector if math.isfinite(sum(vector)) and abs(math.hypot(*vector[3:]) - 1) < 0.05 else None
-
-
-def _field(info: Any, name: str) -> np.ndarray:
-    """CameraInfo spells its matrices in capitals in ROS 1."""
-    return np.array(getattr(info, name if hasattr(info, name) else name.upper()), np.float64)
-
-
-def camera_of(info: Any, shape: tuple[int, ...] | None = None, rectified: bool = False) -> Camera | None:
-    """A CameraInfo's intrinsics for images of this shape; None if it is uncalibrated or cannot fit them."""
-    matrix, distortion, model = _field(info, "k").reshape(3, 3), _field(info, "d"), info.distortion_model
-    if rectified and (projection := _field(info, "p").reshape(3, 4))[0, 0] > 0:
-        matrix, distortion, model = projection[:, :3], np.zeros(4), ""
-    width, height = info.width, info.height
-    if info.roi.width and info.roi.height:
-        matrix[:2, 2] -= info.roi.x_offset, info.roi.y_offset
-        width, height = info.roi.width, info.roi.height
-    camera = make_camera(matrix, distortion, model)
-    return resized_camera(camera, (height, width), shape) if camera and shape and width * height else camera
-
-
-def make_camera(matrix: np.ndarray, distortion: np.ndarray, model: str) -> Camera | None:
-    """None for the zeros of an uncalibrated camera."""
-    if not (np.isfinite(matrix).all() and np.isfinite(distortion).all() and min(np.diag(matrix)) > 0):
-        return None
-    fisheye = model.lower() in ("equidistant", "equi", "fisheye", "kannala_brandt")
-    length = 4 if fisheye else next((size for size in (4, 5, 8, 12) if size >= len(distortion)), 14)
-    distortion = np.append(distortion, np.zeros(14))[:length]
-    return Camera(matrix.copy(), distortion, "fisheye" if fisheye else "pinhole")
-
-
-def resized_camera(camera: Camera, calibrated: tuple[int, ...], shape: tuple[int, ...]) -> Camera | None:
-    """Follow binning or resizing. Another aspect ratio means an unknown crop, and gives None."""
-    if not same_aspect(calibrated, shape):
-        return None
-    across, down = shape[1] / calibrated[1], shape[0] / calibrated[0]
-    resize = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
-    return replace(camera, matrix=resize @ camera.matrix)
-
-
-def stereo_pose(left: Any, right: Any, rectified: bool) -> np.ndarray | None:
-    """The right camera in the left one's optical frame, if their CameraInfo holds a baseline."""
-    first, second = (_field(info, "p").reshape(3, 4) for info in (left, right))
-    if min(first[0, 0], first[1, 1], second[0, 0], second[1, 1]) <= 0:
-        return None
-    pose = np.eye(4)
-    pose[:2, 3] = first[:2, 3] / np.diag(first)[:2] - second[:2, 3] / np.diag(second)[:2]
-    turns = [_field(info, "r").reshape(3, 3) for info in (left, right)]
-    if not rectified and all(0 < np.abs(turn).max() < 2 for turn in turns):
-        pose[:3, :3], pose[:3, 3] = turns[0].T @ turns[1], turns[0].T @ pose[:3, 3]
-    return pose if np.isfinite(pose).all() and pose[:3, 3].any() else None

@@ -54,7 +54,7 @@ class Source(ABC):
         self.skipped: Counter[str] = Counter()
         self.notes: list[str] = []
         self._lock = threading.Lock()  # For what is counted and noted while entries are loaded.
-        self.calibration = Calibration(settings)
+        self.calibration = Calibration(settings, self.note)
         self._pose_of: Callable[[Entry], np.ndarray | None] | None = None
         self._row_stamps: np.ndarray | None = None
         self._pose_path: Path | None = None

@@ -21,7 +21,7 @@ from vpr.sources.bags.mcap import McapStorage
 from vpr.sources.bags.ros1 import Ros1Storage
 from vpr.sources.bags.sqlite import SqliteStorage
 from vpr.sources.bags.storage import DAMAGE, Channel, Message, Payload, Storage, decompress, merge, zstd
-from vpr.sources.roles import TRANSFORMS
+from vpr.sources.roles import IMAGES, TRANSFORMS
 
 _STORAGES: dict[str | None, Callable[[Path], Storage]] = {
     "ros1": Ros1Storage,
@@ -151,6 +151,10 @@ def deserialize(channel: Channel, data: Payload) -> Any:
     try:
         if channel.serialization == "cdr" and data[:4] == ZSTD_MAGIC:
             data = decompress(data, "zstd")
+        if ros1 and kind == IMAGES[0]:
+            with suppress(SerdeError, AssertionError):
+                return store.deserialize_ros1(data, kind)
+            data = data[:-4]  # The RealSense SDK's Image ends in one more field, the depth's unit.
         return store.deserialize_ros1(data, kind) if ros1 else store.deserialize_cdr(data, kind)
     except (SerdeError, AssertionError, *DAMAGE):
         return None

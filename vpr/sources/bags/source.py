@@ -1,16 +1,18 @@
 """Frames from a bag."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from vpr.config.source import SourceSettings
 from vpr.frame import Frame
-from vpr.sources.assembly import FrameAssembler, PendingFrame, is_rectified
+from vpr.sources.assembly import FrameAssembler, PendingFrame
+from vpr.sources.bags import realsense
 from vpr.sources.bags.bag import Bag, deserialize
 from vpr.sources.bags.topics import choose_topics
+from vpr.sources.calibration import Calibration
 from vpr.sources.source import UNREADABLE, Entry, Source
 
 
@@ -21,20 +23,36 @@ class BagSource(Source):
             self.name = path.resolve().parent.name
         self._bag = Bag(path)
         try:
-            self.roles, remarks = choose_topics(self._bag, settings, str(path))
+            self.roles, remarks = choose_topics(self._bag, self.calibration, str(path))
         except BaseException:
             self.close()
             raise
-        self.notes += remarks + self._bag.notes
-        self.topic = next(topic for topic, role in self.roles.items() if role == "image")
+        topics = {role: topic for topic, role in self.roles.items()}
+        self.topic = topics["image"]
+        self.notes[:] = [self._listing(topics), *self.notes, *remarks, *self._bag.notes]
+        if realsense.is_sdk(self.topic):
+            self._read_realsense(topics.get("depth"), topics.get("right"))
         self.total = self._bag.counts[self.topic]
         self._begin()
 
+    def _listing(self, roles: Collection[str]) -> str:
+        used = (f"{role} {topic}" for topic, role in self.roles.items() if role in roles and "tf" not in role)
+        return f"Topics: {', '.join(used)}."
+
+    def _read_realsense(self, depth: str | None, right: str | None) -> None:
+        calibration, bag = self.calibration, self._bag
+        if depth and realsense.is_sdk(depth):
+            calibration.registration = realsense.registration(bag, self.topic, depth)
+            calibration.depth_scale = calibration.depth_scale or realsense.depth_scale(bag, depth)
+        if right:
+            calibration.left_from_right = realsense.pose_between(bag, self.topic, right)
+
     def _begin(self) -> None:
-        settings, rectified = self.settings, is_rectified(self.topic)
-        self._assembler = FrameAssembler(settings, self.roles.values(), settings.max_gap, rectified)
+        settings = self.settings
+        self._assembler = FrameAssembler(settings, self.roles.values(), settings.max_gap, self.calibration)
         self._sound: Counter[str] = Counter()  # Messages, by topic.
         self._tally: Counter[str] = Counter()  # Frames, by what they came with.
+        self._used: set[str] = set()  # Companions that have served a frame.
         self._problems: Counter[str] = Counter()
 
     def close(self) -> None:
@@ -65,16 +83,27 @@ class BagSource(Source):
         yield from assembler.pop()
 
     def _load(self, pending: PendingFrame) -> Frame:
+        paired = set(pending.companions)
         frame = pending.decode(self.preferred_side)
         with self._lock:
-            self._tally.update(["frames", *pending.companions])
+            self._tally.update(["image", *paired])
             self._tally.update(odometry=frame.pose is not None, gps=frame.gps is not None)
+            self._used.update(
+                role
+                for role, is_used in _uses(frame, self.calibration).items()
+                if is_used and role in pending.companions
+            )
             if len(self._problems) < 10:
                 self._problems.update(pending.problems)
         return frame
 
     def conclude(self) -> None:
-        frames, assembler, sound = self._tally["frames"], self._assembler, self._sound
+        frames, assembler, sound = self._tally["image"], self._assembler, self._sound
+        used = self._used | {role for role in ("image", "odometry", "gps") if self._tally[role]}
+        if self._pose_path and self._tally["odometry"]:
+            used.remove("odometry")
+            self.note(f"The bag's odometry is not used, because {self._pose_path.name} gives the poses.")
+        self.notes[0] = self._listing(used)
         for topic, role in self.roles.items():
             expected = max(self._bag.counts[topic], self._bag.promised[topic])
             if sound[topic] < expected:
@@ -95,3 +124,17 @@ class BagSource(Source):
             self.note(f"{count} {oddity}.")
         for problem, count in self._problems.items():
             self.note(f"In {count} frames, {problem}.")
+
+
+def _uses(frame: Frame, calibration: Calibration) -> dict[str, bool]:
+    """Which companions a frame's geometry rests on, if it has them."""
+    camera = frame.camera
+    stereo = bool(
+        camera and camera.left_from_right is not None and frame.right is not None and frame.depth is None
+    )
+    return {
+        "camera_info": not calibration.camera or (stereo and not calibration.right),
+        "depth": frame.camera is not None,
+        "right": stereo,
+        "right_camera_info": stereo and not calibration.right,
+    }

@@ -6,20 +6,26 @@ from functools import cache
 
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
-from vpr.sources.assembly import is_rectified
+from vpr.sources.bags import realsense
 from vpr.sources.bags.bag import Bag
+from vpr.sources.calibration import Calibration
 from vpr.sources.messages import encoding_of, frame_of
 from vpr.sources.roles import IMAGES, INFOS, POSES, TRANSFORMS, TYPES
+from vpr.sources.topic_names import is_rectified, namespace, same_topic
 
 _RIGHT_OF = {"left": "right", "Left": "Right", "cam0": "cam1", "infra1": "infra2", "fisheye1": "fisheye2"}
+_RIGHT_OF |= {"Infrared_1": "Infrared_2", "Fisheye_1": "Fisheye_2"}
 _NOT_ODOMETRY = r"ground_?truth|(\b|_)gt(\b|_)|vicon|mocap|optitrack|vrpn|leica|goal|initial|setpoint|target"
 _NOT_A_CAMERA = r"debug|mask|segment|semantic|detect|annotat|overlay|confidence|disparity|/depth/"
 
 
-def choose_topics(bag: Bag, settings: SourceSettings, name: str) -> tuple[dict[str, str], list[str]]:
-    """The role of each topic to read, and remarks on the choice."""
+def choose_topics(bag: Bag, calibration: Calibration, name: str) -> tuple[dict[str, str], list[str]]:
+    """The role of each topic to read, and remarks on the choice. `calibration` learns of the camera."""
+    settings = calibration.settings
     chooser = _Chooser(bag, settings, name)
-    image = chooser.given("image") or chooser.camera()
+    named = [topic for camera in calibration.cameras for topic in chooser.named(camera.topic)]
+    image = chooser.given("image") or next(iter(named), None) or chooser.camera()
+    calibration.choose(image, chooser.of_type(IMAGES))
     chosen = {"image": image}
 
     def choose(role: str, find: Callable[[], list[str]]) -> None:
@@ -33,26 +39,40 @@ def choose_topics(bag: Bag, settings: SourceSettings, name: str) -> tuple[dict[s
             chooser.notes.append(f"Other choices for source.{role}_topic: {', '.join(options[1:])}.")
 
     choose("camera_info", lambda: chooser.infos(image))
-    # Without intrinsics, depth and a right image are of no use.
-    calibrated = "camera_info" in chosen or settings.calibration or settings.intrinsics
-    choose("depth", lambda: chooser.depths(image) if calibrated else [])
-    choose("right", lambda: chooser.rights(image) if calibrated and "depth" not in chosen else [])
+    calibrated = "camera_info" in chosen or calibration.camera
+    choose("depth", lambda: chooser.depths(image))
+    partners = chooser.named(calibration.right.topic) if calibration.right else []
+    choose("right", lambda: partners or chooser.rights(image))
     choose("right_camera_info", lambda: chooser.infos(chosen["right"]) if "right" in chosen else [])
+
+    def leave_out(role: str, cause: str) -> None:
+        if role in chosen and not getattr(settings, f"{role}_topic"):
+            chooser.explain(chosen.pop(role), cause)
+            chosen.pop(f"{role}_camera_info", None)
+
+    if not calibrated:
+        for role in ("depth", "right"):
+            leave_out(role, "the camera has no CameraInfo; set source.calibration")
+        if (infos := chooser.of_type(INFOS)) and settings.camera_info_topic != "none":
+            chooser.explain(
+                infos[0], f"it is not beside {image}; if it belongs to it, set source.camera_info_topic"
+            )
+    if settings.right_topic and "right" in chosen:
+        leave_out("depth", "source.right_topic is set")
+    if "depth" in chosen and "right" in chosen:
+        chooser.explain(chosen.pop("right"), "there is depth")
+        chosen.pop("right_camera_info", None)
+    if not (calibration.right or {"camera_info", "right_camera_info"} <= chosen.keys()):
+        leave_out("right", "the pair is not calibrated; give source.calibration a file with both cameras")
+    chooser.explain_other_sensors(chosen)
     choose("odometry", lambda: [] if settings.odometry_frame else chooser.odometries())
     choose("gps", lambda: sorted(chooser.of_type(TYPES["gps"]), key=chooser.gps_rank))
-    chooser.notes.insert(0, f"Topics: {', '.join(f'{role} {topic}' for role, topic in chosen.items())}.")
     roles = {topic: role for role, topic in chosen.items()}
     if calibrated or "odometry" not in chosen or settings.odometry_frame:
         for topic in chooser.of_type(TRANSFORMS):
             if (base := topic.rpartition("/")[2]) in ("tf", "tf_static"):
                 roles[topic] = base
     return roles, chooser.notes
-
-
-def _namespace(topic: str) -> str:
-    """/front/image_raw/compressed and /front/image_rect belong to /front."""
-    topic = re.sub(r"/(compressed|compressedDepth|zstd)$", "", topic)
-    return re.sub(r"(^|[/_])(image|camera_info)(_(raw|rect|rectified|colou?r|mono|gr[ae]y))*$", "", topic)
 
 
 def _shared(first: str, second: str) -> int:
@@ -66,6 +86,24 @@ class _Chooser:
         self.bag, self.settings, self.name = bag, settings, name
         self.first = cache(bag.first)
         self.notes: list[str] = []
+        self._explained: set[str] = set()
+
+    def explain(self, topic: str, cause: str) -> None:
+        self._explained.add(namespace(topic))
+        self.notes.append(f"{topic} is not used: {cause}.")
+
+    def explain_other_sensors(self, chosen: dict[str, str]) -> None:
+        known = self._explained | set(map(namespace, chosen.values()))
+        images = [topic for topic in self.of_type(IMAGES) if namespace(topic) not in known]
+        if others := [t for t in images if not (self.is_depth(t) or re.search(_NOT_A_CAMERA, t.lower()))]:
+            self.notes.append(f"Other choices for source.image_topic: {self.listing(others)}.")
+        for topic in self.of_type(("geometry_msgs/msg/Transform",)):
+            if topic.endswith("/pose/transform/data"):
+                self.explain(topic, "its poses have no stamps; give them with --poses")
+
+    def named(self, wanted: str) -> list[str]:
+        """The image topic that a calibration file names, raw before compressed."""
+        return [topic for topic in self.of_type(IMAGES) if wanted and same_topic(topic, wanted)]
 
     def of_type(self, types: tuple[str, ...]) -> list[str]:
         return sorted(
@@ -114,15 +152,15 @@ class _Chooser:
             raise VprError(f"{self.name} has no {wanted}, so record the camera too; {self.contents()}")
         rights = {right for topic in options for right in self.rights(topic)}
         for is_better in (
-            lambda topic: not re.search(_NOT_A_CAMERA, topic),
+            lambda topic: not re.search(_NOT_A_CAMERA, topic.lower()),
             lambda topic: topic not in rights,
             lambda topic: not self.encoding(topic).startswith(("16u", "32f")),
-            lambda topic: not re.search(r"infra|(\b|_)ir(\b|_)|thermal", topic),
+            lambda topic: not re.search(r"infra|(\b|_)ir(\b|_)|thermal", topic.lower()),
         ):
             options = list(filter(is_better, options)) or options
-        if len(set(map(_namespace, options))) > 1:  # Depth cameras offer several views of one scene.
-            options = [topic for topic in options if re.search(r"/(rgb|color)/", topic)] or options
-        if len(set(map(_namespace, options))) > 1:
+        if len(set(map(namespace, options))) > 1:  # Depth cameras offer several views of one scene.
+            options = [topic for topic in options if re.search(r"/(rgb|color|Color_\d)/", topic)] or options
+        if len(set(map(namespace, options))) > 1:
             raise VprError(
                 f"{self.name} has several cameras; choose with --set source.image_topic=TOPIC "
                 f"among {self.listing(options)}"
@@ -132,11 +170,13 @@ class _Chooser:
         return min(full, key=lambda topic: (not is_rectified(topic), self.bag.types[topic] != IMAGES[0]))
 
     def frame(self, topic: str) -> str:
+        if realsense.is_sdk(topic):
+            return namespace(topic)
         return frame_of(self.first(topic)) if self.first(topic) else ""
 
     def infos(self, image: str) -> list[str]:
         infos = self.of_type(INFOS)
-        beside = [topic for topic in infos if _namespace(topic) == _namespace(image)]
+        beside = [topic for topic in infos if namespace(topic) == namespace(image)]
         if beside or not self.frame(image):
             return beside
         # Stereo drivers give both cameras the left one's frame, so a shared frame proves nothing.
@@ -147,17 +187,23 @@ class _Chooser:
         """Only depth that is registered to the camera: other depth would give wrong poses."""
         depths = [topic for topic in self.of_type(IMAGES) if self.is_depth(topic)]
         registered = [topic for topic in depths if self.frame(topic) == self.frame(image)]
+        if realsense.is_sdk(image):
+            registered = [topic for topic in depths if realsense.registration(self.bag, image, topic)]
         if depths and not registered:
-            self.notes.append(
-                f"{depths[0]} is not in the camera's frame, so it is not used; "
-                "if it is registered to the camera, set source.depth_topic."
+            cause = (
+                "it is not in the camera's frame; if it is registered to the camera, set source.depth_topic"
             )
+            self.explain(depths[0], cause)
         return sorted(registered, key=lambda topic: (-_shared(topic, image), "align" not in topic))
 
     def rights(self, image: str) -> list[str]:
         partners = [image.replace(left, right) for left, right in _RIGHT_OF.items() if left in image]
-        below = f"{_namespace(image)}/right{image.removeprefix(_namespace(image))}"
-        return [topic for topic in self.of_type(IMAGES) if topic in (*partners, below)]
+        below = f"{namespace(image)}/right/{image.strip('/').removeprefix(namespace(image)).lstrip('/')}"
+        return [
+            topic
+            for topic in self.of_type(IMAGES)
+            if topic in partners or topic.strip("/") == below.strip("/")
+        ]
 
     def odometries(self) -> list[str]:
         def rank(topic: str) -> tuple:
