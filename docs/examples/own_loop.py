@@ -9,7 +9,6 @@ from vpr.demo.drive import Drive
 drive = Drive()  # Rendered RGB-D frames and drifting odometry, in place of your robot.
 graph, guess = gtsam.NonlinearFactorGraph(), gtsam.Values()
 odometry_noise = gtsam.noiseModel.Diagonal.Sigmas([0.005] * 3 + [0.02] * 3)
-body_from_camera = gtsam.Pose3(drive.camera.body_from_camera)
 rotation_first = np.ix_([3, 4, 5, 0, 1, 2], [3, 4, 5, 0, 1, 2])  # GTSAM's order; vpr has translation first.
 keys = [gtsam.symbol("x", number) for number in range(len(drive))]
 
@@ -26,8 +25,9 @@ with vpr.LoopDetector.from_preset("fast") as detector:
         loop = detector.process(
             frame.image, frame.stamp, id=key, pose=frame.pose, depth=frame.depth, camera=frame.camera
         ).loop
-        if loop and loop.constraint and loop.constraint.has_scale:
+        if loop and loop.constraint and loop.constraint.body_from_camera is not None:
             # The constraint joins two cameras, and the graph holds bodies.
+            body_from_camera = gtsam.Pose3(loop.constraint.body_from_camera)
             step = body_from_camera * gtsam.Pose3(loop.constraint.pose) * body_from_camera.inverse()
             adjoint = body_from_camera.inverse().AdjointMap()
             information = adjoint.T @ loop.constraint.information[rotation_first] @ adjoint
