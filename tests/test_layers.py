@@ -6,7 +6,7 @@ from pathlib import Path
 import vpr
 
 LAYERS = [
-    {"errors", "config", "geometry", "camera", "frame", "parallel", "sampling"},
+    {"errors", "config", "geometry", "camera", "frame", "locking", "parallel", "sampling"},
     {"features"},
     {"encoding"},
     {"matching"},

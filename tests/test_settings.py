@@ -90,6 +90,30 @@ def test_a_bad_file_gets_one_line(tmp_path, content, message):
     assert "\n" not in str(error.value)
 
 
+@pytest.mark.parametrize(
+    ("content", "capacity"),
+    [
+        ("database:\n  capacity: 20000\n  compress_above: 20000\n", 20_000),
+        (dump_settings(vpr.load_settings(overrides={"database.capacity": 20_000})), 20_000),
+        (dump_settings(vpr.load_settings()), None),
+        ("database.capacity: 20000  # Places kept; from then on each new place evicts the most", None),
+    ],
+    ids=["typed", "chosen and saved", "saved", "listed by 0.1.0"],
+)
+def test_only_the_user_sets_a_capacity(tmp_path, content, capacity):
+    (tmp_path / "mine.yaml").write_text(content)
+    assert vpr.load_settings(file=tmp_path / "mine.yaml").database.capacity == capacity
+
+
+def test_a_file_is_sought_beside_the_settings_and_then_where_the_user_is(tmp_path):
+    (tmp_path / "mine.yaml").write_text("encoder: {mask: body.png, model: fast}\nsource.geotags: tags.csv")
+    for name in ("body.png", "fast"):
+        (tmp_path / name).touch()
+    settings = vpr.load_settings(file=tmp_path / "mine.yaml")
+    assert (settings.encoder.mask, settings.encoder.model) == (str(tmp_path / "body.png"), "fast")
+    assert str(settings.source.geotags) == "tags.csv"
+
+
 def test_a_count_with_a_leading_zero_is_not_octal(tmp_path):
     (tmp_path / "mine.yaml").write_text("database.capacity: 0500\nencoder.mask: 2027-01-02")
     settings = vpr.load_settings(file=tmp_path / "mine.yaml")

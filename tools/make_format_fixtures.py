@@ -10,9 +10,9 @@ from pathlib import Path
 import cv2
 
 import vpr
-from vpr.database.mapfile import FORMAT_VERSION
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
+from vpr.database.schema import FORMAT_VERSION
 from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
 from vpr.demo.drive import Drive
 from vpr.encoding.training import train

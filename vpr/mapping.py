@@ -25,6 +25,7 @@ from vpr.sources.geotags import parse_at_name, photo_position
 from vpr.sources.opening import open_photos
 
 _SAME_PHOTO = 0.01  # How far apart a vector and its stored form can be, in any component, with room to spare.
+_OWN_GEOTAG = "own geotag"  # An empty attachment: the position is the photo's, not a table's.
 
 
 @dataclass
@@ -59,13 +60,15 @@ class PhotoFolder:
         self._source = source = open_photos(folder, settings.source)
         self.folder, self.paths, self._stamps, self._settings = folder, source.paths, source.stamps, settings
 
-    def _place(self, index: int, recording: str) -> Place:
+    def _place(self, index: int, recording: str) -> tuple[Place, bool]:
+        """Also whether the table gave its position."""
         path, stamp = self.paths[index], self._stamps[index] if self._stamps else None
-        gps = self._source.geotag(path, stamp) or photo_position(path)
+        listed = self._source.geotag(path, stamp)
+        gps = listed or photo_position(path)
         # Without its zone, a UTM position is only a point in a plane.
         name = None if gps else parse_at_name(path)
         pose = as_pose([name.east, name.north, 0]) if name else self._source.pose_of(index)
-        return Place(index, recording, stamp, pose, gps, self._source.name_of(index))
+        return Place(index, recording, stamp, pose, gps, self._source.name_of(index)), bool(listed)
 
     def add_to(self, detector: LoopDetector, recording: str, tally: Tally) -> Iterator[Path]:
         """Yield each photo when it is dealt with. One that the recording holds is not added again."""
@@ -80,14 +83,22 @@ class PhotoFolder:
                 return _Finding("skipped as unreadable", description)
             if description.blank:
                 return _Finding("skipped as blank", self.paths[index])
-            place = self._place(index, recording)
+            place, listed = self._place(index, recording)
             twin = _same_photo(database, known.get(place.name, []), description)
-            if twin and _position(twin) == _position(place):
-                return _Finding("already in the map")
+            if twin:
+                found = place = replace(place, pose=twin.pose if place.pose is None else place.pose)
+                was_listed = database.attachment(twin.key, _OWN_GEOTAG) is None
+                if twin.gps and not listed and (was_listed or not place.gps):
+                    place, listed = replace(place, gps=twin.gps), was_listed
+                if _position(twin) == _position(place):
+                    if found.gps and _position(found) != _position(place):
+                        return _Finding("kept at a saved position, which only --geotags changes", place.name)
+                    return _Finding("already in the map")
             frame = self._source.load(index)
             described = database.encoder.with_landmarks(description, frame.image)
-            new = place, described, detector.attachments(frame)
-            return _Finding("moved to a new position" if twin else "added", "", new, twin)
+            attachments = detector.attachments(frame) | ({} if listed else {_OWN_GEOTAG: b""})
+            outcome = "moved to a new position" if twin else "added"
+            return _Finding(outcome, "", (place, described, attachments), twin)
 
         descriptions = describe_files(database.encoder, self.paths, self._settings)
         with closing(descriptions), closing(ahead(examine, enumerate(descriptions))) as findings:

@@ -1,6 +1,9 @@
 """Places with random vectors, whose right answers a test can work out by itself."""
 
+import subprocess
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -57,3 +60,21 @@ def assert_whole(database):
         assert database.attachment(place.key, "thumbnail") == b"%d" % place.id
     assert len(vectors) == len(database)
     assert np.allclose(database.mean(), np.mean(vectors, axis=0) if vectors else 0, atol=3e-3)
+
+
+def fill(path, numbers):
+    with open_database(path) as database:
+        for number in numbers:
+            add_numbered(database, number)
+    return path
+
+
+def ids(database, recording=None):
+    return [place.id for place in database if recording in (None, place.recording)]
+
+
+def python(script, *arguments, prefix=(), **options):
+    command = [*prefix, sys.executable, "-c", f"from tests.database.support import *\n{script}", *arguments]
+    return subprocess.Popen(
+        command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True, **options
+    )

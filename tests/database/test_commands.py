@@ -4,7 +4,8 @@ import csv
 import io
 import json
 import shutil
-from contextlib import redirect_stdout
+import sqlite3
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 
 import cv2
@@ -95,7 +96,7 @@ def test_build_accounts_for_every_photo(site, cli):
     ):
         assert line in output
     summary = json.loads(cli("map", "info", root / "site.map", "--json"))
-    assert (summary["places"], summary["format"]) == (6, 1)
+    assert (summary["places"], summary["format"]) == (6, 2)
     assert [(entry["name"], entry["with_gps"]) for entry in summary["recordings"]] == [("photos", 5)]
 
 
@@ -108,6 +109,67 @@ def test_building_again_adds_only_what_changed(site, views, tmp_path):
     with vpr.LoopDetector.from_preset(map_path=root / "site.map", read_only=True) as detector:
         assert len({place.id for place in detector.database}) == len(detector.database) == 7
         assert detector.locate(views[4])[0].place.gps.latitude == 48.2
+
+
+def test_building_again_without_the_table_keeps_its_positions(site, views, tmp_path):
+    root = Path(shutil.copytree(site[0], tmp_path / "site"))
+    (root / "tags.csv").write_text("image,lat,lon\nuntagged.png,10,20\n")
+    build = "map", "build", root / "photos", "--map", root / "site.map"
+    run(*build, "--geotags", root / "tags.csv")
+    save_with_exif(views[0], root / "photos" / "IMG_0.JPG", 30, 40)
+    Image.fromarray(views[1][..., ::-1]).save(root / "photos" / "IMG_1.JPG", quality=90)
+    output = run(*build)
+    assert "1 moved" in output and "1 kept at a saved position" in output
+    with vpr.LoopDetector.from_preset(map_path=root / "site.map", read_only=True) as detector:
+        latitudes = {place.name: place.gps.latitude for place in detector.database if place.gps}
+    expected = {AWKWARD: 48.1, "untagged.png": 10, "IMG_0.JPG": 30, "IMG_1.JPG": -16.8}
+    assert {name: latitudes[name] for name in expected} == pytest.approx(expected)
+
+
+def test_every_command_says_what_it_evicted(site, tmp_path):
+    root, three = site[0], "--set=database.capacity=3"
+    assert "3 evicted" in run("map", "build", root / "photos", three, "--map", tmp_path / "built.map")
+    assert "3 evicted" in run("map", "merge", root / "site.map", three, "--map", tmp_path / "merged.map")
+    assert "Evicted  3 places" in run("run", root / "photos", three, "--out", tmp_path / "out")
+    assert "3 (3 evicted)" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert "Evicted" not in run("run", root / "photos", "--out", tmp_path / "out")
+
+
+def test_a_damaged_map_is_found_out_and_salvaged(site, views, cli, tmp_path):
+    saved, damaged = site[0] / "site.map", tmp_path / "damaged.map"
+    assert "6 places, all sound" in run("map", "verify", saved)
+    with closing(sqlite3.connect(shutil.copy(saved, damaged), isolation_level=None)) as connection:
+        connection.execute("UPDATE places SET latitude = 0 WHERE name LIKE '%IMG_0%'")
+    assert "vpr map salvage" in cli("map", "verify", damaged, fails=True)
+    assert "1 lost" in run("map", "salvage", damaged, "--map", tmp_path / "first.map")
+
+    with closing(sqlite3.connect(damaged, isolation_level=None)) as connection:
+        connection.execute("UPDATE meta SET value = zeroblob(99) WHERE name = 'encoder'")
+    again = "map", "salvage", damaged, "--map", tmp_path / "second.map"
+    for options, message in (((), "lost its encoder"), (("--preset", "sde"), "another encoder")):
+        with pytest.raises(vpr.VprError, match=message):
+            run(*again, *options)
+    assert "5 sound" in run(*again, "--preset", "fast")
+    with vpr.LoopDetector.from_preset(map_path=tmp_path / "second.map", read_only=True) as detector:
+        assert detector.locate(views[4])[0].place.gps.latitude == 48.1
+
+
+def test_a_trained_folder_can_be_moved(site, views, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cv2.imwrite("body.png", np.tri(48, 64, 30, np.uint8) * 255)
+    chosen = "encoder.words=8", "encoder.mask=body.png", f"source.geotags={site[0] / 'tags.csv'}"
+    run("train", site[0] / "photos", *(f"--set={each}" for each in chosen), "--out", "mine")
+    overrides = {"encoder.words": 8, "encoder.mask": "body.png", "encoder.model": "mine/model.npz"}
+    expected = vpr.Encoder.from_preset(overrides=overrides).encode(views[0])
+    Path("body.png").unlink()
+    Path("mine").rename("moved")
+    Path("model.npz").write_text("another")
+    assert str(tmp_path.parent) not in Path("moved/config.yaml").read_text("utf-8")
+    encoder = vpr.Encoder(vpr.load_settings(file="moved/config.yaml"))
+    np.testing.assert_array_equal(encoder.encode(views[0]), expected)
+    with pytest.raises(vpr.VprError, match="not a vpr model"):
+        encoder.model.save("model.npz")
+    encoder.model.save("moved/model.npz")
 
 
 def test_query_gives_positions_ranks_and_pictures(site, views, cli, tmp_path):

@@ -1,10 +1,8 @@
 import numpy as np
 
-from tests.database.support import add_numbered, assert_whole, open_database
-
-
-def ids(database, recording="drive"):
-    return [place.id for place in database if place.recording == recording]
+from tests.database.support import add_numbered, assert_whole, ids, open_database
+from vpr.database.place import Place
+from vpr.encoding.description import Description
 
 
 def test_a_long_drive_is_thinned_evenly_and_keeps_its_start():
@@ -62,3 +60,15 @@ def test_the_file_stays_bounded(tmp_path):
                 sizes.append(sum(file.stat().st_size for file in tmp_path.iterdir()))
     assert max(sizes) <= 1.2 * max(sizes[:20])
     assert (tmp_path / "map").stat().st_size < 200 * 14_000
+
+
+def test_by_default_only_an_unsaved_map_rolls(tmp_path):
+    description = Description(np.ones((1, 32)))
+    with (
+        open_database(compress_above=30_000) as unsaved,
+        open_database(tmp_path / "map", compress_above=30_000) as saved,
+    ):
+        for number in range(20_003):
+            for database in (unsaved, saved):
+                database.add(Place(number, "drive"), description)
+        assert (len(unsaved), unsaved.evicted, len(saved), saved.evicted) == (20_000, 3, 20_003, 0)

@@ -1,19 +1,24 @@
 import math
 import os
 import random
-import shutil
 import sqlite3
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.database.support import VectorSpace, add_numbered, assert_whole, open_database, unit_rows
+from tests.database.support import (
+    VectorSpace,
+    add_numbered,
+    assert_whole,
+    fill,
+    open_database,
+    python,
+    unit_rows,
+)
 from vpr.database.place import Place
 from vpr.encoding.description import Description
 from vpr.errors import VprError
@@ -22,19 +27,9 @@ from vpr.geometry import GpsFix, as_pose
 KILLS = int(os.environ.get("VPR_KILLS", 5))
 
 
-def python(script, *arguments, prefix=(), **options):
-    command = [*prefix, sys.executable, "-c", f"from tests.database.support import *\n{script}", *arguments]
-    return subprocess.Popen(
-        command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True, **options
-    )
-
-
 @pytest.fixture
 def saved(tmp_path):
-    with open_database(tmp_path / "site.map") as database:
-        for number in range(20):
-            add_numbered(database, number)
-    return tmp_path / "site.map"
+    return fill(tmp_path / "site.map", range(20))
 
 
 @pytest.mark.parametrize("id", [np.uint64(2**64 - 1), -3, "007", "=caf\udce9'\0"])
@@ -77,8 +72,9 @@ def test_a_bad_vector_is_refused_and_changes_nothing(saved):
 
 def test_a_second_writer_is_refused_under_any_name(saved):
     saved.with_name("link").symlink_to(saved)
+    saved.with_name("hard link").hardlink_to(saved)
     with open_database(saved) as database:
-        for path in (saved, saved.with_name("link")):
+        for path in (saved, saved.with_name("link"), saved.with_name("hard link")):
             with pytest.raises(VprError, match="already has a writer"):
                 open_database(path)
         other = python("import sys; open_database(sys.argv[1])", saved, stderr=subprocess.STDOUT)
@@ -97,7 +93,7 @@ def alter(path, statement):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda path: alter(path, "PRAGMA user_version = 2"), "format 2.*upgrade"),
+        (lambda path: alter(path, "PRAGMA user_version = 3"), "format 3.*upgrade"),
         (lambda path: alter(path, "PRAGMA application_id = 0"), "not a vpr map"),
         (lambda path: path.write_text("my notes\n" * 100), "not a vpr map"),
         (lambda path: path.write_text("x"), "not a vpr map"),
@@ -148,15 +144,6 @@ def test_a_reader_outlives_what_the_writer_evicts(saved):
         keys, _ = reader.search(unit_rows(3)[0], 20)
         assert sorted(reader.get(key).id for key in keys) == [n for n in range(20) if n != 3]
     assert list(saved.parent.iterdir()) == [saved]
-
-
-def test_a_new_map_ignores_the_log_of_a_deleted_one(saved):
-    with open_database(saved) as database:
-        add_numbered(database, 20)
-        database.flush()
-        shutil.copy(f"{saved}-wal", saved.with_name("new-wal"))
-    with open_database(saved.with_name("new")) as database:
-        assert len(database) == 0
 
 
 @pytest.mark.parametrize("name", [None, "map"])

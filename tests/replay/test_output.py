@@ -2,14 +2,17 @@ import itertools
 import threading
 import time
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.replay.support import read_json, rows
+from tests.scenes import mural
 from vpr.errors import VprError
 from vpr.parallel import ahead, cores
+from vpr.report.ledger import release_folders
 from vpr.report.output import CsvWriter, prepare_output, write_json
 from vpr.sampling import Thinned
 
@@ -36,6 +39,46 @@ def test_only_training_replaces_the_settings_of_a_model(tmp_path):
         prepare_output(tmp_path, "run")
     assert (tmp_path / "config.yaml").read_text() == "trained"
     assert not (prepare_output(tmp_path, "train", files) / "config.yaml").exists()
+
+
+def finished(folder, command, *files):
+    prepare_output(folder, command, files)
+    for name in files:
+        (folder / name).write_text("result")
+    release_folders()
+
+
+def test_a_result_that_the_user_changed_is_theirs(tmp_path):
+    finished(tmp_path, "run", "config.yaml")
+    (tmp_path / "config.yaml").write_text("edited")
+    with pytest.raises(VprError, match="changed since"):
+        prepare_output(tmp_path, "run")
+    assert (tmp_path / "config.yaml").read_text() == "edited"
+
+
+def test_results_listed_by_0_1_0_are_replaced(tmp_path):
+    (tmp_path / ".vpr-results").write_text("config.yaml\n")
+    (tmp_path / "config.yaml").write_text("result")
+    assert not (prepare_output(tmp_path, "run") / "config.yaml").exists()
+
+
+def test_results_of_two_commands_are_not_mixed(tmp_path):
+    finished(tmp_path, "demo", "config.yaml", "truth.tum", "drive.bag")
+    finished(tmp_path, "calibrate", "threshold.yaml")
+    with pytest.raises(VprError, match=r"drive\.bag from `vpr demo`"):
+        prepare_output(tmp_path, "run", inputs=[tmp_path.with_name("other.bag")])
+    prepare_output(tmp_path, "run", inputs=[tmp_path / "drive.bag"])
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"truth.tum", "drive.bag", "threshold.yaml"}
+
+
+def test_a_folder_takes_one_command_at_a_time(tmp_path, cli):
+    (photos := tmp_path / "photos").mkdir()
+    cv2.imwrite(str(photos / "0.png"), mural(0))
+    (prepare_output(out := tmp_path / "out", "run") / "config.yaml").write_text("first")
+    assert "another vpr command" in cli("run", photos, "--out", out, fails=True)
+    assert (out / "config.yaml").read_text() == "first"
+    release_folders()
+    cli("run", photos, "--out", out)
 
 
 def test_default_folders_are_always_new(tmp_path, monkeypatch):

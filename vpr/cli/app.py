@@ -30,11 +30,14 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _group(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    from vpr.report.ledger import release_folders
+
+    context.call_on_close(release_folders)
 
 
 app.command("demo")(demo.demo)

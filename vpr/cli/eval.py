@@ -53,13 +53,14 @@ def evaluate(
     settings = resolve_settings(preset, config, assignments, evaluation_flags(radius, tolerance, scheduler))
     if descriptors and settings.evaluation.adapt:
         raise VprError("evaluation.adapt needs the images; leave it or --descriptors out")
-    check_output(out, report.FILES, config or ())
+    inputs = [*(config or ()), *(descriptors or ())]
+    check_output(out, report.FILES, inputs)
     split = read_split(Request(dataset, settings.evaluation, queries, images))
     source = descriptors or vpr.Encoder(settings.encoder)
     folder = prepare_output(out, "eval", ())
     evaluation = retrieval.evaluate(split, settings.evaluation, source, folder, track)
 
-    prepare_output(folder, "eval", report.FILES)  # Only now, so that a failure loses no results.
+    prepare_output(folder, "eval", report.FILES, inputs)  # Only now, so that a failure loses no results.
     origin: dict[str, object]
     if isinstance(source, tuple):
         origin, method = {"descriptors": source}, f"Descriptors from {source[0].name} and {source[1].name}"

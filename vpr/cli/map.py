@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,24 +10,15 @@ from vpr.cli.options import Assignments, Config, MapFile, Out, Preset, Scheduler
 from vpr.cli.terminal import printable, track
 from vpr.errors import VprError
 
-if TYPE_CHECKING:
-    from vpr.config import Settings
-
-app = typer.Typer(help="Inspect, build, merge and export maps.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="Inspect, build, merge, mend and export maps.", no_args_is_help=True, rich_markup_mode=None
+)
 
 Target = Annotated[Path, typer.Option("--map", "--out", metavar="FILE", help="The map to write.")]
 
 
-def _keeping_all(settings: "Settings", assignments: list[str] | None) -> "Settings":
-    """Offline, only a capacity that the user chose evicts. Every saved config.yaml repeats the default."""
-    from vpr.config.database import MAX_PLACES, DatabaseSettings
-
-    keys = (assignment.partition("=")[0].lower() for assignment in assignments or [])
-    if settings.database.capacity != DatabaseSettings().capacity or any("capacity" in key for key in keys):
-        return settings
-    return settings.model_copy(
-        update={"database": settings.database.model_copy(update={"capacity": MAX_PLACES})}
-    )
+def _evictions(count: int) -> list[str]:
+    return [f"{count} evicted, to stay within database.capacity"] * bool(count)
 
 
 @app.command()
@@ -75,7 +66,7 @@ def build(
     from vpr.mapping import PhotoFolder, Tally
 
     flags = {"source.geotags": geotags, "evaluation.scheduler": scheduler}
-    settings = _keeping_all(resolve_settings(preset, config, assignments, flags), assignments)
+    settings = resolve_settings(preset, config, assignments, flags)
     sources, tally = [PhotoFolder(folder, settings) for folder in folders], Tally()
     with LoopDetector(settings, target) as detector:
         database = detector.database
@@ -86,8 +77,7 @@ def build(
         database.settle()
     if all(outcome.startswith("skipped") for outcome in tally.counts):
         raise VprError(printable(f"no photo could be used: {'; '.join(tally.lines())}"))
-    evicted = [f"{database.evicted} evicted, to stay within database.capacity"] * bool(database.evicted)
-    for line in (*tally.lines(), *evicted, f"{target}: {len(database)} places"):
+    for line in (*tally.lines(), *_evictions(database.evicted), f"{target}: {len(database)} places"):
         print(printable(line))
 
 
@@ -102,14 +92,56 @@ def merge(
 
     With --set database.capacity=N the result is thinned to N places.
     """
-    from vpr.database.merging import merge_maps
+    from vpr.database.merging import common_encoder, merge_maps, new_map
     from vpr.database.summary import summarise
     from vpr.loops.memory import rename_in_notes
 
-    settings = _keeping_all(resolve_settings(None, config, assignments), assignments).database
+    settings = resolve_settings(None, config, assignments).database
     total = sum(summarise(source)["places"] for source in sources)
-    for _ in track(merge_maps(sources, target, settings, rename_in_notes), "Merging", total):
-        pass
+    with new_map(target, settings, common_encoder(sources)) as merged:
+        for _ in track(merge_maps(sources, merged, rename_in_notes), "Merging", total):
+            pass
+    for line in _evictions(merged.evicted):
+        print(line)
+    info(target)
+
+
+@app.command()
+def verify(path: MapFile) -> None:
+    """Read the whole of a map, and fail if any of it is damaged."""
+    from vpr.database import salvage
+
+    places, checked = salvage.verify(path)
+    verdict = "all sound" if checked else "in a sound structure; format 1 has no checksums to compare"
+    print(printable(f"{path}: {places} places, {verdict}"))
+
+
+@app.command()
+def salvage(
+    path: MapFile,
+    target: Target,
+    preset: Preset = None,
+    config: Config = None,
+    assignments: Assignments = None,
+) -> None:
+    """Copy the sound places of a damaged map into a new one.
+
+    Encoder settings are needed only if the map has lost its own.
+    """
+    import vpr
+    from vpr.database.mapfile import reading
+    from vpr.database.merging import new_map
+    from vpr.database.salvage import Remains
+
+    settings = resolve_settings(preset, config, assignments)
+    given = vpr.Encoder(settings) if preset or settings.encoder.model_fields_set else None
+    with reading(path, lenient=True) as reader:
+        remains = Remains(reader, path)
+        with new_map(target, settings.database, remains.encoder(given)) as database:
+            for _ in track(remains.copy_to(database), "Salvaging", len(remains.keys)):
+                pass
+    counts = [f"{count} {outcome}" for outcome, count in remains.counts.items()]
+    print(*counts, *_evictions(database.evicted), sep="\n")
     info(target)
 
 

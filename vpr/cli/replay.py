@@ -44,7 +44,8 @@ def replay(
     """Write the results and print the summary. After an error or a signal they cover the frames so far."""
     if not path.exists():
         raise VprError(f"{path} does not exist; give a bag, a folder of images, a video or a data set")
-    check_output(out, RUN_FILES, [path, poses, map_path, settings.source.geotags, *(config or ())])
+    inputs = [path, poses, map_path, settings.source.geotags, *(config or ())]
+    check_output(out, RUN_FILES, inputs)
     cv2.setNumThreads(1)  # The work is already spread over the cores, a frame each.
     interruption, started = Interruption(), time.perf_counter()
     with (
@@ -54,7 +55,7 @@ def replay(
         closing(_Detection(detector, source)) as detection,
     ):
         lead = detection.until_usable()  # So that a useless source costs no earlier results.
-        folder = prepare_output(out, "run", RUN_FILES)
+        folder = prepare_output(out, "run", RUN_FILES, inputs)
         write_config(folder, detector.settings)
         with interruption.deferred():
             run = _Run(detection, folder, started)
@@ -200,6 +201,8 @@ def _describe(summary: dict[str, Any], folder: Path) -> str:
             summary
         ),
         "Loops": "{loops} ({metric_loops} with a metric pose)".format_map(summary),
+        "Evicted": summary["evicted"]
+        and "{evicted} places, to keep {places}; see database.capacity".format_map(summary),
         "Gates": _counts(summary["gates"]),
         "Skipped": _counts(summary["skipped"]),
     }

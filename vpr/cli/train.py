@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from vpr.features.local import FeatureSource
     from vpr.sources.source import Source
 
-FILES = ("model.npz", "config.yaml", "summary.json")
+MASK = "model-mask.png"
+FILES = ("model.npz", MASK, "config.yaml", "summary.json")
 
 
 def train(
@@ -34,6 +35,8 @@ def train(
     assignments: Assignments = None,
 ) -> None:
     """Fit a model to your images, for the encoder settings given. Then use --config DIR/config.yaml."""
+    import cv2
+
     from vpr.cli.terminal import track
     from vpr.encoding import training
     from vpr.encoding.encoder import open_features
@@ -59,10 +62,17 @@ def train(
 
     folder = prepare_output(out, "train", FILES, inputs)  # Only now, so that a failure loses no model.
     model.save(folder / "model.npz")
-    encoder = settings.encoder.model_copy(update={"model": str((folder / "model.npz").resolve())})
-    write_config(folder, settings.model_copy(update={"encoder": encoder}))
+    # The folder needs nothing outside it, so it can be moved. The geotags were those of the training images.
+    if features.mask is not None:
+        cv2.imencode(".png", features.mask)[1].tofile(folder / MASK)
+    encoder = settings.encoder.model_copy(
+        update={"model": "model.npz", "mask": settings.encoder.mask and MASK}
+    )
+    untagged = settings.source.model_copy(update={"geotags": None})
+    write_config(folder, settings.model_copy(update={"encoder": encoder, "source": untagged}))
     summary = {
         "source": path,
+        "geotags": settings.source.geotags,
         "fingerprint": model.fingerprint,
         "skipped": source.skipped,
         "notes": source.notes,

@@ -13,6 +13,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
+from vpr.config.database import UNCHOSEN_CAPACITY
+from vpr.config.paths import located
 from vpr.config.section import Section
 from vpr.config.settings import Settings
 from vpr.errors import VprError
@@ -54,12 +56,12 @@ def load_settings(
     if preset not in preset_names():
         raise VprError(f"there is no preset {preset!r}; choose from {', '.join(preset_names())}")
     layers = [parse_yaml(files("vpr.presets").joinpath(f"{preset}.yaml").read_bytes(), preset)]
-    layers += [_read_file(Path(one)) for one in ([file] if isinstance(file, Path | str) else file or ())]
-    layers.append(overrides)
+    paths = [Path(one) for one in ([file] if isinstance(file, Path | str) else file or ())]
+    layers += [*map(_read_file, paths), overrides]
 
     known = setting_fields()
     nested: dict[str, Any] = {}
-    for layer in layers:
+    for layer, path in zip(layers, [None, *paths, None], strict=True):
         given: set[str] = set()
         for key, value in _flatten(layer or {}, known):
             if key in given:
@@ -69,7 +71,7 @@ def load_settings(
             target = nested
             for section in sections:
                 target = target.setdefault(section, {})
-            target[name] = value
+            target[name] = located(key, value, path.resolve().parent) if path else value
     try:
         return Settings.model_validate(nested)
     except ValidationError as error:
@@ -135,7 +137,7 @@ def _read_file(path: Path) -> Any:
         raise VprError(f"the settings file {path} does not exist; check the path")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise VprError(f"{path} is over 1 MiB, too large to be settings; check the path")
-    content = parse_yaml(path.read_bytes(), str(path))
+    content = parse_yaml(UNCHOSEN_CAPACITY.sub(rb"\1", path.read_bytes()), str(path))
     if content is not None and not isinstance(content, dict):
         raise VprError(f"{path} must hold `key: value` lines, such as `database.capacity: 5000`")
     return content

@@ -6,13 +6,15 @@ import threading
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vpr.config.database import DatabaseSettings
+from vpr.config.database import MAX_PLACES, DatabaseSettings
 from vpr.database.compressed import CompressedIndex
 from vpr.database.scan import ScanIndex
+from vpr.database.schema import CODES, VECTORS
 from vpr.database.store import Store
 from vpr.database.vectors import SCALE_BYTES, best_products, unpack
 
@@ -27,6 +29,10 @@ _BATCH_ROWS = 4096
 _INSERT_CODES = """
 INSERT INTO codes SELECT value, substr(?2, batch.key * ?3 + 1, ?3) FROM json_each(?1) AS batch
 WHERE EXISTS (SELECT 1 FROM places WHERE places.key = value)
+"""
+_SEAL_CODES = """
+INSERT INTO codes_checksums SELECT CAST(batch.key AS INTEGER), value FROM json_each(?) AS batch
+WHERE EXISTS (SELECT 1 FROM codes WHERE codes.key = CAST(batch.key AS INTEGER))
 """
 
 
@@ -43,6 +49,7 @@ class VectorIndex:
 
     def __init__(self, settings: DatabaseSettings, encoder: "Encoder", store: Store, tiles: int) -> None:
         self._settings, self._encoder, self._store, self._tiles = settings, encoder, store, tiles
+        self._capacity = settings.rolling_capacity(saved=bool(store.path)) or MAX_PLACES
         self.shape = (tiles, encoder.dimension + SCALE_BYTES)
         self.compressed: CompressedIndex | None = None
         # Keys that `compressed`, or its successor in the making, still holds.
@@ -53,13 +60,13 @@ class VectorIndex:
         self._load_codes()
         self._scan = self._empty_scan()
         newest = int(self.compressed.keys[-1]) if self.compressed else -1
-        cursor = store.reader.execute("SELECT key, data FROM vectors WHERE key > ?", (newest,))
-        while rows := cursor.fetchmany(64):
+        saved = store.rows(VECTORS, "key > ?", newest)
+        while rows := list(islice(saved, 64)):
             self._scan.extend([row[0] for row in rows], self._stack([row[1] for row in rows]))
 
     def _load_codes(self) -> None:
         keys, codes = [], bytearray()
-        for key, code in self._store.reader.execute("SELECT key, data FROM codes ORDER BY key"):
+        for key, code in self._store.rows(CODES):
             keys.append(key)
             codes += code
         if keys:
@@ -71,7 +78,7 @@ class VectorIndex:
             )
 
     def _empty_scan(self) -> ScanIndex:
-        return ScanIndex(self.shape, min(self._settings.capacity, 2 * self._batch()) + 1)
+        return ScanIndex(self.shape, min(self._capacity, 2 * self._batch()) + 1)
 
     def _batch(self) -> int:
         """How many places may gather in memory. Each batch repacks all the codes, so it grows with them."""
@@ -85,8 +92,8 @@ class VectorIndex:
 
     def add(self, key: int, packed: np.ndarray) -> None:
         self._scan.extend([key], packed[None])
-        if self._store.path or self._settings.capacity > self._batch() or self.compressed:  # Else never read.
-            self._store.write("INSERT INTO vectors VALUES (?, ?)", (key, packed.tobytes()), ("vectors", key))
+        if self._store.path or self._capacity > self._batch() or self.compressed:  # Else never read.
+            self._store.put(VECTORS, (key, packed.tobytes()))
 
     def remove(self, key: int) -> None:
         if self._compressor or key not in self._scan:
@@ -96,7 +103,7 @@ class VectorIndex:
 
     def packed(self, keys: Sequence[int]) -> np.ndarray:
         """The packed rows of each key. Those that another process has just evicted are zero."""
-        saved = self._store.blobs("vectors", [key for key in keys if key not in self._scan])
+        saved = self._store.blobs(VECTORS, [key for key in keys if key not in self._scan])
         gone = bytes(self._tiles * self.shape[1])
         return self._stack(
             [self._scan.rows(key).data if key in self._scan else saved.get(key, gone) for key in keys]
@@ -185,6 +192,8 @@ class VectorIndex:
         if not old:  # The first search would otherwise wait for this kernel to compile.
             codec.score(np.zeros_like(codec.spreads), codes[0])
         batch = json.dumps(fresh.tolist()), codes.tobytes(), self._tiles * codec.code_bytes
+        pairs = zip(fresh.tolist(), codes, strict=True)
+        checksums = json.dumps({key: CODES.checksum(key, code.tobytes()) for key, code in pairs})
         with self._store.lock:
             self.compressed = compressed
             self._removed -= dropped
@@ -192,5 +201,6 @@ class VectorIndex:
             self._scan.extend_from(scan, np.flatnonzero(~np.isin(scan.keys, fresh)))
             if self._store.path:
                 self._store.write(_INSERT_CODES, batch)
+                self._store.write(_SEAL_CODES, (checksums,))
                 if not old:
                     self._store.set_meta("codec", codec.to_bytes())

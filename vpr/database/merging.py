@@ -1,43 +1,53 @@
-"""Several maps into one."""
+"""New maps from the places of others."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from vpr.config.database import DatabaseSettings
-from vpr.database.mapfile import holds_data, required_encoder
+from vpr.database.mapfile import drafting, required_encoder, writer_lock
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase, Rename
 from vpr.errors import VprError
 
+if TYPE_CHECKING:
+    from vpr.encoding.encoder import Encoder
 
-def merge_maps(
-    sources: Sequence[Path], target: Path, settings: DatabaseSettings, rename: Rename
-) -> Iterator[Place]:
-    """Yield each place as it is copied. `target` appears when the last one is saved."""
-    if holds_data(target):
-        raise VprError(f"{target} exists already; merge into a new file")
-    fingerprints = [required_encoder(source).fingerprint for source in sources]
-    for index, source in enumerate(sources):
-        if fingerprints[index] != fingerprints[0]:
+
+@contextmanager
+def new_map(target: Path, settings: DatabaseSettings, encoder: "Encoder") -> Iterator[PlaceDatabase]:
+    """`target` appears when the last place is saved."""
+    with (
+        closing(writer_lock(target)),
+        drafting(target) as draft,
+        PlaceDatabase(settings, encoder, draft) as database,
+    ):
+        yield database
+        database.settle()
+        database.flush()
+
+
+def common_encoder(sources: Sequence[Path]) -> "Encoder":
+    encoder = required_encoder(sources[0])
+    for index, source in enumerate(sources[1:], 1):
+        if required_encoder(source).fingerprint != encoder.fingerprint:
             raise VprError(
                 f"{source} and {sources[0]} were made with different models or encoder settings; "
                 "make one of them again with the other's"
             )
         if any(source.samefile(earlier) for earlier in sources[:index]):
             raise VprError(f"{source} is given twice; name each map once")
-    encoder = required_encoder(sources[0])
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".merging-") as folder:
-        draft = Path(folder, target.name)
-        with PlaceDatabase(settings, encoder, draft) as merged:
-            for source in sources:
-                with PlaceDatabase(settings, encoder, source, read_only=True) as other:
-                    names = {name: _claim(merged, name, source.stem) for name in other.recordings}
-                    yield from merged.absorb(other, names, rename)
-            merged.settle()
-        draft.replace(target)
+    return encoder
+
+
+def merge_maps(sources: Sequence[Path], merged: PlaceDatabase, rename: Rename) -> Iterator[Place]:
+    """Yield each place as it is copied."""
+    for source in sources:
+        with PlaceDatabase(merged.settings, merged.encoder, source, read_only=True) as other:
+            names = {name: _claim(merged, name, source.stem) for name in other.recordings}
+            yield from merged.absorb(other, names, rename)
 
 
 def _claim(database: PlaceDatabase, name: str, origin: str) -> str:

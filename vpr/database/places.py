@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vpr.config.database import DatabaseSettings
-from vpr.database import mapfile
+from vpr.config.database import MAX_PLACES, DatabaseSettings
+from vpr.database import schema
 from vpr.database.catalogue import Catalogue
 from vpr.database.index import VectorIndex
 from vpr.database.place import Place
@@ -48,13 +48,13 @@ class PlaceDatabase:
             raise VprError("localising needs an existing map; give its file, with --map or map_path")
         self.settings, self.encoder, self.read_only = settings, encoder, read_only
         self.path = None if path is None else Path(path)
+        self._capacity = settings.rolling_capacity(saved=path is not None)
         self.evicted = 0  # Since it was opened.
         self._store = Store(encoder, self.path, read_only)
         self._lock = self._store.lock
         self._cache: OrderedDict[int, Place] = OrderedDict()
         try:
-            with mapfile.explained(self.path), self._lock, self._store.reader as reader:
-                reader.execute("BEGIN")  # One moment's view, even of a map that is being written.
+            with self._lock, self._store.snapshot():
                 self._load()
         except BaseException:
             self._store.close()
@@ -64,15 +64,9 @@ class PlaceDatabase:
 
     def _load(self) -> None:
         store = self._store
-        self._names = [
-            json.loads(name) for (name,) in store.read("SELECT name FROM recordings ORDER BY number")
-        ]
+        self._names = [json.loads(name) for _, name in store.rows(schema.RECORDINGS)]
         self._numbers = {name: number for number, name in enumerate(self._names)}
-        self._catalogue = Catalogue(
-            store.reader.execute(
-                "SELECT key, recording, novelty, latitude, longitude FROM places ORDER BY key"
-            )
-        )
+        self._catalogue = Catalogue(store.rows(schema.ENTRIES))
         self._next_key = store.meta("next_key") or 0
         self._sum = np.frombuffer(store.meta("sum") or bytes(8 * self.encoder.dimension), np.int64)
         self._index = VectorIndex(self.settings, self.encoder, store, store.meta("tiles") or 1)
@@ -104,9 +98,7 @@ class PlaceDatabase:
                 names = (f"recording-{number}" for number in count_from(len(self._names) + 1))
                 name = next(fresh for fresh in names if fresh not in self._numbers)
             if name not in self._numbers:
-                self._store.write(
-                    "INSERT INTO recordings VALUES (?, ?)", (len(self._names), json.dumps(name))
-                )
+                self._store.put(schema.RECORDINGS, (len(self._names), json.dumps(name)))
                 self._numbers[name] = len(self._names)
                 self._names.append(name)
             return name
@@ -139,12 +131,16 @@ class PlaceDatabase:
         for place in other:
             with other._lock:
                 novelty, packed = other._catalogue.novelty(place.key), other._index.packed([place.key])[0]
-                blobs = dict(other._store.read("SELECT name, data FROM attachments WHERE key = ?", place.key))
+                rows = other._store.rows(schema.ATTACHMENTS, "key = ?", place.key)
+                blobs = {name: data for _, name, data in rows}
             rename(blobs, names)
-            self._keep_up()
-            with self._lock:
-                copy = self._insert(replace(place, recording=names[place.recording]), novelty, packed, blobs)
-            yield copy
+            yield self.restore(replace(place, recording=names[place.recording]), novelty, packed, blobs)
+
+    def restore(self, place: Place, novelty: float, packed: np.ndarray, blobs: Mapping[str, bytes]) -> Place:
+        """Add a place in the form in which another map stored it. Return it with its new key."""
+        self._keep_up()
+        with self._lock:
+            return self._insert(place, novelty, packed, blobs)
 
     def _keep_up(self) -> None:
         self._store.keep_up()
@@ -152,6 +148,8 @@ class PlaceDatabase:
 
     def _insert(self, place: Place, novelty: float, packed: np.ndarray, blobs: Mapping[str, bytes]) -> Place:
         key, store = self._next_key, self._store
+        if self._capacity is None and len(self) >= MAX_PLACES:
+            raise VprError(f"{self.path} is full; begin another map, or set database.capacity to thin it")
         if packed.shape != self._index.shape:
             if key:
                 raise VprError(f"this map has {self._index.shape[0]} vectors a place, not {len(packed)}")
@@ -159,9 +157,11 @@ class PlaceDatabase:
             store.set_meta("tiles", len(packed))
         recording = self._numbers[self.begin_recording(place.recording)]
         place = replace(place, key=key, pose=None if place.pose is None else np.array(place.pose, np.float64))
-        store.write(mapfile.INSERT_PLACE, mapfile.place_row(place, recording, novelty), ("places", key))
+        row = schema.place_row(place, recording, novelty)
+        store.put(schema.PLACES, row)
+        store.write(*schema.ENTRIES.seal(schema.entry_of(row)))
         for name, data in blobs.items():
-            store.write("INSERT INTO attachments VALUES (?, ?, ?)", (key, name, data), (key, name))
+            store.put(schema.ATTACHMENTS, (key, name, data))
         self._next_key += 1
         store.set_meta("next_key", self._next_key)
         self._index.add(key, packed)
@@ -169,7 +169,7 @@ class PlaceDatabase:
         self._remember(place)
         self._set_sum(self._sum + in_sum_units(packed[0]))
         # One for one: a map that is opened with a smaller capacity than it holds stays as large as it is.
-        if len(self) > self.settings.capacity:
+        if self._capacity and len(self) > self._capacity:
             self._remove(self._catalogue.most_redundant())
             self.evicted += 1
         return place
@@ -189,7 +189,7 @@ class PlaceDatabase:
 
     def _set_sum(self, total: np.ndarray) -> None:
         self._sum = total
-        self._store.set_meta("sum", total.data)
+        self._store.set_meta("sum", total.tobytes())
 
     def _remember(self, place: Place) -> Place:
         self._cache[place.key] = place
@@ -205,8 +205,8 @@ class PlaceDatabase:
                 return self._cache[key]
             if key not in self._catalogue:
                 return None
-            row = self._store.row("places", key)
-            return None if row is None else self._remember(mapfile.row_place(row, self._names))
+            row = self._store.row(schema.PLACES, key)
+            return None if row is None else self._remember(schema.row_place(row, self._names[row[1]]))
 
     def last(self, recording: str) -> Place | None:
         with self._lock:
@@ -288,10 +288,8 @@ class PlaceDatabase:
         with self._lock:
             if key not in self._catalogue:
                 return None
-            if unsaved := self._store.unsaved((key, name)):
-                return unsaved[-1]
-            rows = self._store.read("SELECT data FROM attachments WHERE key = ? AND name = ?", key, name)
-            return rows[0][0] if rows else None
+            row = self._store.row(schema.ATTACHMENTS, key, name)
+            return None if row is None else row[-1]
 
     def save_state(self, name: str, data: bytes) -> None:
         """Keep the caller's own running state, with the next commit."""
@@ -314,8 +312,8 @@ class PlaceDatabase:
         self._index.settle()
 
     def flush(self) -> None:
-        """Return when every change so far is on the disk."""
-        self._store.commit()
+        """Return when every change so far is on the disk, in the map's own file."""
+        self._store.flush()
 
     def close(self) -> None:
         atexit.unregister(self.close)

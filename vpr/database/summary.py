@@ -1,32 +1,34 @@
 """What a map file holds, without loading its places."""
 
 import json
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from vpr.database import mapfile
+from vpr.database.schema import ENTRIES, RECORDINGS, read_meta
 from vpr.encoding.model import Model
 
-_RECORDINGS = """
-SELECT recordings.name, count(*), count(latitude), count(pose), min(stamp), max(stamp)
-FROM places JOIN recordings ON recording = number GROUP BY number ORDER BY number
+_FIGURES = """
+SELECT recording, count(*), count(latitude), count(pose), min(stamp), max(stamp)
+FROM places GROUP BY recording ORDER BY recording
 """
 _FIELDS = ("places", "with_gps", "with_pose", "first_stamp", "last_stamp")
 
 
 def summarise(path: Path) -> dict[str, Any]:
-    with mapfile.explained(path), closing(mapfile.open_reader(path)) as connection:
+    with mapfile.reading(path) as reader:
+        reader.connection.execute("BEGIN")
+        places, names = sum(1 for _ in reader.rows(ENTRIES)), dict(reader.rows(RECORDINGS))
         recordings = [
-            {"name": json.loads(name), **dict(zip(_FIELDS, figures, strict=True))}
-            for name, *figures in connection.execute(_RECORDINGS)
+            {"name": json.loads(names[number]), **dict(zip(_FIELDS, figures, strict=True))}
+            for number, *figures in reader.connection.execute(_FIGURES)
         ]
         summary = {
-            "places": sum(recording["places"] for recording in recordings),
-            "format": mapfile.FORMAT_VERSION,
-            **{name: mapfile.read_meta(connection, name) for name in ("fingerprint", "dimension")},
-            "model": Model.from_bytes(mapfile.read_meta(connection, "encoder")).info["settings"]["model"],
-            "tiles": mapfile.read_meta(connection, "tiles") or 1,
-            "compressed": connection.execute("SELECT count(*) FROM codes").fetchone()[0],
+            "places": places,
+            "format": reader.version,
+            **{name: read_meta(reader, name) for name in ("fingerprint", "dimension")},
+            "model": Model.from_bytes(read_meta(reader, "encoder")).info["settings"]["model"],
+            "tiles": read_meta(reader, "tiles") or 1,
+            "compressed": reader.connection.execute("SELECT count(*) FROM codes").fetchone()[0],
         }
     return summary | {"bytes": path.stat().st_size, "recordings": recordings}

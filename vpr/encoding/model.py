@@ -43,6 +43,9 @@ class Model:
         return buffer.getvalue()
 
     def save(self, path: Path | str) -> None:
+        """It replaces an earlier model, but no other kind of file."""
+        if Path(path).is_file() and Path(path).stat().st_size and not _is_model(Path(path)):
+            raise VprError(f"{path} exists and is not a vpr model; save under another name")
         Path(path).write_bytes(self.to_bytes())
 
     @classmethod
@@ -90,3 +93,7 @@ class Model:
         if path.stat().st_size > MAX_BYTES:
             raise VprError(f"{path} is over 2 GiB, too large to be a model; check the path")
         return cls.from_bytes(path.read_bytes(), str(path))
+
+
+def _is_model(path: Path) -> bool:
+    return zipfile.is_zipfile(path) and (zipfile.Path(path) / "header.npy").exists()

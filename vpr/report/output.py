@@ -1,6 +1,5 @@
 """The results folder and the plain files in it."""
 
-import atexit
 import csv
 import json
 import math
@@ -17,40 +16,55 @@ import numpy as np
 
 from vpr.config import Settings, dump_settings
 from vpr.errors import VprError
+from vpr.report import ledger
 
-LEDGER = ".vpr-results"  # Lists the files in a folder that are ours to replace.
 COMMON_FILES = ("config.yaml", "summary.json", "report.html")
 MODEL = "model.npz"
 
 
 def check_output(out: Path | None, files: Collection[str], inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse a folder in which `files` would overwrite an input, or a file that is not an earlier result."""
-    if out is None:
+    """Refuse a folder that is in use, or where `files` would mix with other results or overwrite anything
+    but an earlier result.
+    """
+    if out is None or not out.exists():
         return
-    if out.exists() and not out.is_dir():
+    if not out.is_dir():
         raise VprError(f"{out} is a file; give --out a folder")
-    ours, needed = _read_ledger(out), {path.resolve() for path in inputs if path is not None}
+    ledger.claim(out)
+    ours, needed = ledger.read_ledger(out), {path.resolve() for path in inputs if path is not None}
     if MODEL in ours and (out / MODEL).exists() and MODEL not in files and "config.yaml" in files:
         raise VprError(f"{out} holds a trained model and its config.yaml; give --out another folder")
     for path in (out / name for name in files):
         if path.resolve() in needed:
             raise VprError(f"{path} is an input and would be overwritten; give --out another folder")
-        if os.path.lexists(path) and path.name not in ours:
-            raise VprError(f"{path} was not written by vpr; move it, or give --out another folder")
+        if os.path.lexists(path) and not (path.name in ours and ours[path.name].matches(path)):
+            raise VprError(
+                f"{path} was not written by vpr, or was changed since; move it, or give --out another folder"
+            )
+    others = [
+        out / name
+        for name, entry in ours.items()
+        if entry.of_run and name not in files and (out / name).exists()
+    ]
+    # Results that this command reads, such as the demo's bag, belong with its own.
+    if "config.yaml" in files and others and needed.isdisjoint(map(Path.resolve, others)):
+        raise VprError(
+            f"{out} holds {others[0].name} from `vpr {ours[others[0].name].of_run}`, which would be mixed "
+            "with these results; give --out another folder"
+        )
 
 
 def prepare_output(
     out: Path | None, command: str, files: Collection[str] = COMMON_FILES, inputs: Iterable[Path | None] = ()
 ) -> Path:
     """Make a folder ready for `files`. Earlier results of those names go; any other file is left alone."""
-    check_output(out, files, inputs)
     folder = out or _fresh_folder(command)
-    ours = _read_ledger(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in (*files, LEDGER):
+    if not folder.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+    check_output(folder, files, inputs)
+    for name in files:
         (folder / name).unlink(missing_ok=True)
-    _write_ledger(folder, ours.union(files))
-    atexit.register(_release_unwritten, folder.absolute())
+    ledger.enter(folder, files, command)
     return folder
 
 
@@ -66,26 +80,13 @@ def staged_output(out: Path | None, command: str, files: Collection[str]) -> Ite
                 Path(draft, name).rename(folder / name)
 
 
-def _read_ledger(folder: Path) -> set[str]:
-    ledger = folder / LEDGER
-    return set(ledger.read_text("utf-8", "replace").splitlines()) if ledger.is_file() else set()
-
-
-def _write_ledger(folder: Path, names: Iterable[str]) -> None:
-    (folder / LEDGER).write_text("".join(f"{name}\n" for name in sorted(names)), "utf-8")
-
-
-def _release_unwritten(folder: Path) -> None:
-    """A name that we did not use in the end may become a user's own file."""
-    with suppress(OSError):
-        _write_ledger(folder, [name for name in _read_ledger(folder) if (folder / name).exists()])
-
-
 def _fresh_folder(command: str) -> Path:
     stem = f"{command}-{time.strftime('%Y%m%d-%H%M%S')}"
+    Path("results").mkdir(exist_ok=True)
     for attempt in count(1):
         folder = Path("results", stem if attempt == 1 else f"{stem}-{attempt}")
-        if not folder.exists():
+        with suppress(FileExistsError):
+            folder.mkdir()
             break
     return folder
 

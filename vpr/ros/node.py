@@ -59,6 +59,8 @@ def run_node(link: Link, detector: LoopDetector) -> None:
             health.check()[1]
         )
     )
+    if detector.database.evicted:
+        link.info(f"{detector.database.evicted} places were evicted; see database.capacity")
     if detector.database.path and not detector.database.read_only:
         link.info(stream.save())
 

@@ -108,6 +108,7 @@ class Stream:
         median, worst = 1000 * np.percentile(delays or [0.0], [50, 99])
         return counts | {
             "places": len(self.detector.database),
+            "evicted": self.detector.database.evicted,
             "delay_median_ms": round(float(median), 2),
             "delay_p99_ms": round(float(worst), 2),
             "seconds_since_image": round(time.monotonic() - self._last_image, 2),
