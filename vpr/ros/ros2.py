@@ -18,6 +18,7 @@ from std_srvs.srv import Trigger
 from vpr.config import Settings, listed_settings
 from vpr.errors import VprError
 from vpr.ros.link import Inbox, message_class
+from vpr.sources.roles import VIDEOS
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
@@ -97,7 +98,7 @@ class RosLink:
             return
         if wanted.subscription is not None:
             self._node.destroy_subscription(wanted.subscription)
-        large = wanted.role in ("image", "depth", "right")
+        large = wanted.role in ("image", "depth", "right") and publishers[0].topic_type not in VIDEOS
         qos = QoSProfile(
             depth=max(self._settings.queue_size, 5 if large else 100),
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,

@@ -16,6 +16,7 @@ from vpr.loops.result import Result
 from vpr.sources.assembly import FrameAssembler, PendingFrame
 from vpr.sources.calibration import Calibration
 from vpr.sources.messages import frame_of
+from vpr.sources.packets import VideoTopics
 from vpr.sources.roles import COMPANIONS
 from vpr.sources.timeline import RateLimit
 
@@ -54,12 +55,16 @@ class Stream:
         self._delays: deque[float] = deque(maxlen=_RECENT)
         self._last_image = time.monotonic()
         self._deadline = math.inf
-        self._detecting = threading.Lock()
+        self._detecting, self._videos = threading.Lock(), VideoTopics()
         self._worker = threading.Thread(target=self._work, name="vpr-detector", daemon=True)
         self._worker.start()
 
     def push(self, role: str, message: Any) -> None:
-        """Takes microseconds, since nothing is decoded here, and never raises."""
+        """Never raises. Takes microseconds, except for video, of which every packet must be decoded."""
+        for decoded in self._videos.decode(role, message):
+            self._push(role, decoded)
+
+    def _push(self, role: str, message: Any) -> None:
         with self._changed:
             now = time.monotonic()  # Under the lock: the assembler takes a step back in time for a restart.
             if self._deadline < math.inf:

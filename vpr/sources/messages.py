@@ -15,6 +15,7 @@ from vpr.geometry import GpsFix
 from vpr.sources.bags.files import ZSTD_MAGIC
 from vpr.sources.geotags import valid_fix
 from vpr.sources.images import MAX_IMAGE_BYTES, check_size, decode_samples, to_metres, to_uint8
+from vpr.sources.packets import Picture, header_of, seconds_of
 
 PoseVector = tuple[float, ...]  # x y z qx qy qz qw
 
@@ -39,12 +40,11 @@ _YUV = {
 
 def stamp_of(message: Any) -> float:
     """The header stamp in seconds."""
-    stamp = message.header.stamp
-    return stamp.sec + stamp.nanosec / 1e9 if hasattr(stamp, "sec") else stamp.secs + stamp.nsecs / 1e9
+    return seconds_of(message.header.stamp)
 
 
 def frame_of(message: Any) -> str:
-    return message.header.frame_id.lstrip("/")
+    return header_of(message).frame_id.lstrip("/")
 
 
 def encoding_of(message: Any) -> str:
@@ -54,6 +54,8 @@ def encoding_of(message: Any) -> str:
 
 def image_of(message: Any, preferred_side: int | None = None) -> np.ndarray:
     """An Image or CompressedImage as uint8 grey or BGR."""
+    if isinstance(message, Picture):
+        return message.image()
     message = _without_zstd(message)
     encoding = encoding_of(message)
     if hasattr(message, "encoding"):

@@ -1,6 +1,8 @@
 """What a topic can be for, and the message types that serve each role, named as in ROS 2."""
 
-IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+STILLS = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+VIDEOS = ("foxglove_msgs/msg/CompressedVideo", "ffmpeg_image_transport_msgs/msg/FFMPEGPacket")
+IMAGES = (*STILLS, *VIDEOS)
 INFOS = ("sensor_msgs/msg/CameraInfo",)
 POSES = (
     "nav_msgs/msg/Odometry",
@@ -11,7 +13,7 @@ TRANSFORMS = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 TYPES = {
     "image": IMAGES,
     "camera_info": INFOS,
-    "depth": IMAGES,
+    "depth": STILLS,
     "right": IMAGES,
     "right_camera_info": INFOS,
     "odometry": (*POSES, "geometry_msgs/msg/TransformStamped"),

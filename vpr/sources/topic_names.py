@@ -4,7 +4,9 @@ import re
 
 
 def without_transport(topic: str) -> str:
-    return re.sub(r"/(compressed|compressedDepth|zstd)$", "", topic)
+    return re.sub(
+        r"/(compressed|compressedDepth|zstd|ffmpeg|foxglove|(compressed_)?video|h26[45])$", "", topic
+    )
 
 
 def same_topic(first: str, second: str) -> bool:

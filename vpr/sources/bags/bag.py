@@ -21,7 +21,8 @@ from vpr.sources.bags.mcap import McapStorage
 from vpr.sources.bags.ros1 import Ros1Storage
 from vpr.sources.bags.sqlite import SqliteStorage
 from vpr.sources.bags.storage import DAMAGE, Channel, Message, Payload, Storage, decompress, merge, zstd
-from vpr.sources.roles import IMAGES, TRANSFORMS
+from vpr.sources.bags.video_types import read_packet
+from vpr.sources.roles import IMAGES, TRANSFORMS, VIDEOS
 
 _STORAGES: dict[str | None, Callable[[Path], Storage]] = {
     "ros1": Ros1Storage,
@@ -155,6 +156,8 @@ def deserialize(channel: Channel, data: Payload) -> Any:
             with suppress(SerdeError, AssertionError):
                 return store.deserialize_ros1(data, kind)
             data = data[:-4]  # The RealSense SDK's Image ends in one more field, the depth's unit.
+        if kind in VIDEOS:
+            return read_packet(store, ros1, data, kind)
         return store.deserialize_ros1(data, kind) if ros1 else store.deserialize_cdr(data, kind)
     except (SerdeError, AssertionError, *DAMAGE):
         return None

@@ -13,6 +13,7 @@ from vpr.sources.bags import realsense
 from vpr.sources.bags.bag import Bag, deserialize
 from vpr.sources.bags.topics import choose_topics
 from vpr.sources.calibration import Calibration
+from vpr.sources.packets import VideoTopics
 from vpr.sources.source import UNREADABLE, Entry, Source
 
 
@@ -71,15 +72,19 @@ class BagSource(Source):
                 for time, channel, data in stored:
                     if (message := deserialize(channel, data)) is not None:
                         assembler.push(role, message, time / 1e9)
+        videos = VideoTopics()
         for time, channel, data in self._bag.messages(self.roles):
             role, message = self.roles[channel.topic], deserialize(channel, data)
             if message is not None:
                 self._sound[channel.topic] += 1
-                assembler.push(role, message, time / 1e9)
+                for decoded in videos.decode(role, message):
+                    assembler.push(role, decoded, time / 1e9)
                 yield from assembler.pop(time / 1e9)
             elif role == "image":
                 assembler.skip()
                 self.skip(UNREADABLE)
+        for role, picture in videos.finish():
+            assembler.push(role, picture, time / 1e9)
         yield from assembler.pop()
 
     def _load(self, pending: PendingFrame) -> Frame:
