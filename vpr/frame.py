@@ -30,6 +30,7 @@ class Frame:
     right: np.ndarray | None = None  # The right image of a stereo pair.
     camera: Camera | None = None
     name: str = ""  # The image's file name, where it has one.
+    sensor: str = ""  # Which of the body's cameras took it.
 
     def __post_init__(self) -> None:
         check_image(self.image)
@@ -103,4 +104,5 @@ _NORMALISERS: tuple[tuple[str, Callable[[Any], object]], ...] = (
     ("depth", _as_metres),
     ("camera", lambda camera: camera if isinstance(camera, Camera) else Camera(camera)),
     ("name", str),
+    ("sensor", str),
 )

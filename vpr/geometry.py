@@ -89,6 +89,14 @@ def invert(pose: np.ndarray) -> np.ndarray:
     return inverse
 
 
+def adjoint(pose: np.ndarray) -> np.ndarray:
+    """Takes a small motion (translation, then rotation) from the right of the pose to its left."""
+    matrix = np.zeros((6, 6))
+    matrix[:3, :3] = matrix[3:, 3:] = pose[:3, :3]
+    matrix[:3, 3:] = cross_matrix(pose[:3, 3]) @ pose[:3, :3]
+    return matrix
+
+
 def rotation_angle(pose: np.ndarray) -> float:
     """How far a pose or rotation matrix turns, in radians."""
     return math.acos(min(1.0, max(-1.0, (np.trace(pose[:3, :3]) - 1) / 2)))

@@ -96,7 +96,8 @@ class PhotoFolder:
                     return _Finding("already in the map")
             frame = self._source.load(index)
             described = database.encoder.with_landmarks(description, frame.image)
-            attachments = detector.attachments(frame) | ({} if listed else {_OWN_GEOTAG: b""})
+            attachments = detector.attachments(frame) | detector.poses.attachments(frame)
+            attachments |= {} if listed else {_OWN_GEOTAG: b""}
             outcome = "moved to a new position" if twin else "added"
             return _Finding(outcome, "", (place, described, attachments), twin)
 

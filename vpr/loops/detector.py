@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,20 +18,17 @@ from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
 from vpr.encoding.description import Description
 from vpr.encoding.encoder import Encoder
 from vpr.frame import Camera, Frame, FrameId
-from vpr.geometry import GpsFix, as_fix
+from vpr.geometry import GpsFix
 from vpr.loops.cascade import PICTURE, Cascade, make_picture, second_encoder
 from vpr.loops.geotags import Odometer
+from vpr.loops.locate import Locator
 from vpr.loops.memory import NOTES, Memory, Notes
 from vpr.loops.motion import LONGEST_STEP, Keyframe, glimpse, step_from
+from vpr.loops.poses import Poses
 from vpr.loops.result import Candidate, Result, Verdict
 from vpr.loops.tracker import Query, Tracker
 from vpr.matching.alignment import Matcher
-from vpr.matching.constraint import Constraint
 
-if TYPE_CHECKING:
-    from vpr.matching.estimator import MetricEstimator
-
-_METRIC = "metric"  # The attachment's name.
 _SAVE_EVERY = 100  # Keyframes between copies of the running state, which a crash may set back that far.
 
 
@@ -69,6 +66,8 @@ class LoopDetector:
         self._recording_name, self._memory = recording, Memory(self.database)
         self.cascade = Cascade(self.database, second, settings.loops.threshold) if second else None
         self._tracker = Tracker(self.database, self._memory, settings.loops, self.cascade)
+        self.poses = Poses(self.database, settings.metric)
+        self._locator = Locator(self.database, settings.loops, self.poses)
         self._frames = self._keyframes = 0
         self._progress, self._odometer = 0.0, Odometer()
         self._last: Keyframe | None = None
@@ -97,7 +96,7 @@ class LoopDetector:
     @property
     def notes(self) -> list[str]:
         """What a user should know about the frames so far, a line each."""
-        return self._metric.notes
+        return self.poses.notes
 
     def process(
         self,
@@ -117,6 +116,7 @@ class LoopDetector:
     def prepare(self, frame: Frame) -> Prepared:
         """Do ahead of time all that can be, for `process_frame`."""
         prepared = self._encode(frame)
+        self.poses.prepare(frame)
         return prepared if self.database.read_only else replace(prepared, attachments=self.attachments(frame))
 
     def process_frame(self, frame: Frame, prepared: Prepared | None = None) -> Result:
@@ -131,13 +131,13 @@ class LoopDetector:
         if isinstance(step, Verdict):
             return answer(step.gate, str(step), vector=description.vector)
 
-        self._metric.observe(frame)
+        self.poses.observe(frame)
         self._last, self._progress = keyframe, self._progress + step
         travelled, notes = self._odometer.advance(frame.pose, frame.gps, continuous=step < LONGEST_STEP)
         geotags = frame.stamp, frame.pose, frame.gps
         place = Place(frame_id, self.recording, *geotags, frame.name, travelled, self._progress)
         rolled = partial(self._describe, frame.image, prepared.working)
-        measure = cache(partial(self._measure, frame))
+        measure = cache(lambda earlier: self.poses.measure(frame, earlier).constraint)
         decision = self._tracker.decide(
             Query(frame, place, notes, step, description, matcher, rolled, measure)
         )
@@ -146,7 +146,7 @@ class LoopDetector:
         verdict, candidates = decision.verdict, decision.candidates
         loop = candidates[0] if candidates else None
         if loop:
-            self._metric.count_loop(frame, loop.constraint)
+            self.poses.count_loop(frame, loop.constraint)
         kept = None if self.database.read_only else self._keep(frame, prepared, place, notes, loop)
         return answer(verdict.gate, str(verdict), loop, candidates, decision.best, kept, description.vector)
 
@@ -155,20 +155,20 @@ class LoopDetector:
         attachments = {THUMBNAIL: make_thumbnail(frame.image)}
         if self.cascade:
             attachments[PICTURE] = make_picture(frame.image)
-        if frame.camera and (packed := self._metric.pack(frame)):
-            attachments[_METRIC] = packed
         return attachments
 
     def locate(
-        self, image: np.ndarray, top: int = 5, gps: GpsFix | ArrayLike | None = None
+        self,
+        image: np.ndarray,
+        top: int = 5,
+        gps: GpsFix | ArrayLike | None = None,
+        *,
+        camera: Camera | ArrayLike | None = None,
     ) -> list[Candidate]:
-        """The places most like a single image, best first. Nothing is added, and nothing is vouched for."""
+        """The places most like a single image, best first. Nothing is added; only poses are verified."""
+        frame = Frame(image, gps=gps, camera=camera)  # type: ignore[arg-type]
         description = self._describe(image, self.encoder.source.working_image(image))
-        if description.blank:
-            return []
-        return self._tracker.search.locate(
-            description.vector, Matcher(description.landmarks), top, as_fix(gps)
-        )
+        return self._locator.locate(frame, description, top)
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, rather than on the first frames."""
@@ -184,12 +184,13 @@ class LoopDetector:
             self.cascade.landmarks(make_picture(image), 0.0)
         scan.warm_up()
         if self.settings.metric.enabled:
-            self._metric.warm_up()
+            self.poses.warm_up()
 
     def reset(self) -> None:
         """Forget the sequences being followed and distrust earlier poses. The map keeps every place."""
         self._tracker.reset()
         self._odometer.lose()
+        self.poses.reset()
 
     def close(self) -> None:
         try:
@@ -215,22 +216,14 @@ class LoopDetector:
     def _describe(self, image: np.ndarray, working: np.ndarray, roll: float = 0.0) -> Description:
         return self.encoder.with_landmarks(self.encoder.describe_working([working], roll)[0], image, roll)
 
-    @cached_property
-    def _metric(self) -> "MetricEstimator":
-        from vpr.matching.estimator import MetricEstimator
-
-        return MetricEstimator(self.settings.metric)
-
-    def _measure(self, frame: Frame, place: Place) -> Constraint | None:
-        packed = frame.camera and self.database.attachment(place.key, _METRIC)
-        return self._metric.estimate(frame, packed) if packed else None
-
     def _keep(
         self, frame: Frame, prepared: Prepared, place: Place, notes: Notes, loop: Candidate | None
     ) -> Place:
         description = replace(prepared.description, landmarks=prepared.keyframe.landmarks)
         attachments = (prepared.attachments or self.attachments(frame)) | {NOTES: notes.to_bytes()}
+        attachments |= self.poses.attachments(frame)
         place = self.database.add(place, description, attachments, loop.place.key if loop else None)
+        self.poses.keep(frame, place)
         self._tracker.recency.add(self._memory.remember(place, notes, description.landmarks))
         self._keyframes += 1
         if self._keyframes % _SAVE_EVERY == 0:

@@ -29,6 +29,7 @@ class Candidate:
     similarity: float  # The cosine of the two vectors, with the environment's mean taken off the query.
     agreement: float = 0.0  # How well the landmarks of this one pair of images line up, from 0 to 1.
     constraint: Constraint | None = None
+    map_pose: np.ndarray | None = None  # From `locate`: the query's body, or its camera if it has no mount.
 
     @property
     def match_id(self) -> FrameId:

@@ -13,14 +13,12 @@ from vpr.encoding.normalise import unit
 from vpr.geometry import GpsFix
 from vpr.loops.geotags import gps_sigma
 from vpr.loops.memory import Memory, Remembered
-from vpr.loops.result import Candidate
-from vpr.matching.alignment import Matcher, combine
+from vpr.matching.alignment import Matcher
 
 NEIGHBOURHOOD = 5.0  # In progress. Places further apart than this are distinct.
 _PER_NEIGHBOURHOOD = 2
 _SHORTLIST = 4  # Times the candidates, to leave a choice of neighbourhoods.
 _NEARBY = 2
-_LOCATE_SHORTLIST = 100
 _PRIOR_FRAMES = 10  # The mean of a few frames is mostly those frames, so it starts from zero.
 
 
@@ -86,18 +84,6 @@ class Search:
     @staticmethod
     def verify(matcher: Matcher, remembered: Remembered) -> Match:
         return Match(remembered, matcher.align(remembered.landmarks).agreement)
-
-    def locate(self, vector: np.ndarray, matcher: Matcher, top: int, gps: GpsFix | None) -> list[Candidate]:
-        query = unit(vector - self._map_mean()) if self._adapts else vector
-        near = self._near(gps) if gps else ()
-        candidates = []
-        for place, similarity in self._found(
-            query, max(top, _LOCATE_SHORTLIST), (), near if len(near) else None
-        ):
-            agreement = matcher.align(self._database.landmarks(place.key)).agreement
-            score = float(np.clip(combine(agreement, similarity), 0, 1))
-            candidates.append(Candidate(place, score, similarity, agreement))
-        return sorted(candidates, key=lambda candidate: (-candidate.score, -candidate.similarity))[:top]
 
     def _near(self, gps: GpsFix) -> np.ndarray:
         return self._database.near(gps, self._settings.radius + 4 * gps_sigma(gps))

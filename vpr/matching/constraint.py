@@ -1,8 +1,17 @@
-"""The measured pose between two views."""
+"""What geometry says about two views."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
+
+from vpr.geometry import adjoint, invert
+
+
+class Edge(NamedTuple):
+    pose: np.ndarray  # 4x4
+    information: np.ndarray  # 6x6, translation (m) then rotation (rad), perturbed on the right.
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -12,6 +21,30 @@ class Constraint:
     pose: np.ndarray  # 4x4. Without scale, the translation is a unit direction, or zero if there is none.
     has_scale: bool
     inliers: int
-    information: np.ndarray | None  # 6x6, translation (m) then rotation (rad), perturbed on the right.
-    # The mount that makes it an edge between bodies; None unless it is known and the motion bears it out.
+    information: np.ndarray | None  # As an `Edge` has it.
+    # Each camera in its own body; None unless it is known and the motion bears it out.
     body_from_camera: np.ndarray | None = None
+    place_mount: np.ndarray | None = None
+
+    @property
+    def body(self) -> Edge | None:
+        """The query's body in the matched place's body."""
+        if self.information is None or self.body_from_camera is None or self.place_mount is None:
+            return None
+        camera_from_body = invert(self.body_from_camera)
+        change = adjoint(camera_from_body)
+        return Edge(self.place_mount @ self.pose @ camera_from_body, change.T @ self.information @ change)
+
+    def mounted(self, query: np.ndarray | None, place: np.ndarray | None) -> "Constraint":
+        return replace(self, body_from_camera=query, place_mount=place)
+
+
+class Finding(Enum):
+    CONFIRMED = "confirmed"  # One rigid motion explains the two views.
+    CONTRADICTED = "contradicted"  # They match well in part, but are not views of one rigid scene.
+    UNKNOWN = "unknown"  # There are too few matches to tell, or there is no calibration.
+
+
+class Measurement(NamedTuple):
+    finding: Finding = Finding.UNKNOWN
+    constraint: Constraint | None = None  # Views may be confirmed and yet too vague for one.
