@@ -139,8 +139,9 @@ def test_a_damaged_map_is_found_out_and_salvaged(site, views, cli, tmp_path):
     saved, damaged = site[0] / "site.map", tmp_path / "damaged.map"
     assert "6 places, all sound" in run("map", "verify", saved)
     with closing(sqlite3.connect(shutil.copy(saved, damaged), isolation_level=None)) as connection:
-        connection.execute("UPDATE places SET latitude = 0 WHERE name LIKE '%IMG_0%'")
-    assert "vpr map salvage" in cli("map", "verify", damaged, fails=True)
+        connection.execute("UPDATE places SET stamp = 0 WHERE name LIKE '%IMG_0%'")
+    for command in ("verify", "info"):
+        assert "vpr map salvage" in cli("map", command, damaged, fails=True)
     assert "1 lost" in run("map", "salvage", damaged, "--map", tmp_path / "first.map")
 
     with closing(sqlite3.connect(damaged, isolation_level=None)) as connection:

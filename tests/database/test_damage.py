@@ -133,3 +133,9 @@ def test_salvage_reads_a_copy_that_was_cut_short(sound, tmp_path):
     cut.write_bytes(sound.read_bytes()[: -4 * BLOCK])
     places, _ = salvage(cut, tmp_path / "saved.map")
     assert places == list(range(len(places))) and 8 <= len(places) < 12
+
+
+def test_salvage_does_not_take_an_unreadable_table_for_an_empty_one(sound, tmp_path):
+    at = sound.read_bytes().index(b"CREATE TABLE attachments ")
+    with pytest.raises(VprError, match="no place"):
+        salvage(spoiled(sound, tmp_path / "damaged.map", at + 7, b"X"), tmp_path / "saved.map")

@@ -56,19 +56,21 @@ class Remains:
     def _read(self, table: Table, first: Any) -> tuple[list[tuple], bool]:
         """The rows whose first column is `first`, and whether their checksums vouch for them all."""
         where = f"WHERE {table.columns[0]} = ?"
-        try:
-            rows = self._execute(f"SELECT * FROM {table.name} {where}", (first,)).fetchall()
-        except mapfile.ERRORS:
-            rows = []
-        checksums = {}
+        rows, checksums, is_readable = [], {}, False
+        with suppress(*mapfile.ERRORS):
+            rows, is_readable = (
+                self._execute(f"SELECT * FROM {table.name} {where}", (first,)).fetchall(),
+                True,
+            )
         with suppress(*mapfile.ERRORS):
             found = self._execute(f"SELECT * FROM {table.checksums} {where}", (first,))
             checksums = {row[:-1]: row[-1] for row in found}
         if table is ATTACHMENTS and len(rows) < max(len(checksums), 1):  # Their index may be what is damaged.
             query = "SELECT * FROM attachments WHERE rowid = ?"
             rows = [row for at in self._attachments[first] for row in self._execute(query, (at,))]
+        rows = [row for row in rows if row[0] == first]  # A damaged index may lead to those of others.
         actual = {row[: table.address_length]: table.checksum(*row) for row in rows}
-        if checksums.items() - actual.items():
+        if checksums.items() - actual.items() or not (rows or is_readable):
             raise Damage
         return rows, self._reader.version > 1 and checksums == actual
 
