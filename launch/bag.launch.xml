@@ -5,6 +5,7 @@
   <arg name="speed" default="1"/>
   <arg name="delay" default="10" description="Seconds for the node to get ready"/>
 
+  <set_env name="FASTRTPS_DEFAULT_PROFILES_FILE" value="$(env FASTRTPS_DEFAULT_PROFILES_FILE $(dirname)/fastdds.xml)"/>
   <!-- A recording can wait: long queues lose no frame. -->
   <include file="$(dirname)/camera.launch.xml">
     <arg name="queue_size" value="1000"/>

@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Fast DDS's shared-memory segment is 512 KiB by default, less than one 640x480 colour image, so images are
-     lost or arrive late in bursts. Give this to the camera's process in FASTRTPS_DEFAULT_PROFILES_FILE. -->
+<!-- Shared memory for raw images: 32 MiB in place of 512 KiB. It helps only if the publisher has it too, in
+     FASTRTPS_DEFAULT_PROFILES_FILE. It adds no network transport, so ROS's own limits all hold. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>
@@ -8,18 +8,12 @@
       <type>SHM</type>
       <segment_size>33554432</segment_size>
     </transport_descriptor>
-    <transport_descriptor>
-      <transport_id>network</transport_id>
-      <type>UDPv4</type>
-    </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="images" is_default_profile="true">
     <rtps>
       <userTransports>
         <transport_id>images</transport_id>
-        <transport_id>network</transport_id>
       </userTransports>
-      <useBuiltinTransports>false</useBuiltinTransports>
     </rtps>
   </participant>
 </profiles>

@@ -10,6 +10,7 @@
   <buildtool_depend condition="$ROS_VERSION == 2">ament_cmake</buildtool_depend>
 
   <exec_depend condition="$ROS_VERSION == 1">rospy</exec_depend>
+  <exec_depend condition="$ROS_VERSION == 1">rosgraph</exec_depend>
   <exec_depend condition="$ROS_VERSION == 1">rosbag</exec_depend>
   <exec_depend condition="$ROS_VERSION == 2">rclpy</exec_depend>
   <exec_depend condition="$ROS_VERSION == 2">ros2bag</exec_depend>

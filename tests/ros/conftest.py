@@ -16,6 +16,7 @@ from vpr.demo.drive import Drive
 from vpr.demo.recording import record_bag
 
 ROOT = Path(__file__).parents[2]
+LAUNCH = ROOT / "launch"
 PATIENCE = 240  # Seconds: only a failure waits this long, however loaded the machine.
 
 
@@ -32,7 +33,7 @@ class Robot:
             "ROS_LOG_DIR": str(folder),
             "ROS_IP": "127.0.0.1",
             "ROS_MASTER_URI": "http://127.0.0.1:11311",
-            "ROS_PACKAGE_PATH": f"{ROOT / 'launch'}:/usr/share",
+            "ROS_PACKAGE_PATH": f"{LAUNCH}:/usr/share",
             "ROS_DOMAIN_ID": str(1 + uuid.uuid4().int % 100),  # Shared memory crosses namespaces.
             "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
         }
@@ -50,6 +51,10 @@ class Robot:
             )
         self.processes.append(process)
         return process
+
+    def start_master(self):
+        self.start("master", "roscore")
+        self.wait(lambda: any(map(self.log("master").count, ("started core service", "process[master]"))))
 
     def start_peer(self):
         self.peer = self.start("peer", "python3", Path(__file__).with_name("peer.py"), self.generation)

@@ -8,6 +8,7 @@ import json
 import sys
 import threading
 import time
+from array import array
 from importlib import import_module
 from pathlib import Path
 
@@ -101,22 +102,36 @@ class Ros2:
     def rubbish(self, topic):
         self.publishers[topic].publish(CompressedImage(format="jpeg", data=b"rubbish"))
 
-    def play(self, bag, reliable, period, images):
-        """The bag's first images, one each `period`, with what comes between them."""
+    def send(self, topic, kind, reliable, shape=None):
+        """One message, once the node listens: an image of this shape, or else a pose."""
+        package, name = kind.split("/")
+        message = getattr(import_module(f"{package}.msg"), name)()
+        if topic not in self.publishers:
+            self.publishers[topic] = self.node.create_publisher(type(message), topic, self._qos(reliable))
+            until(self.publishers[topic].get_subscription_count)
+        message.header.stamp = self.node.get_clock().now().to_msg()
+        if shape:
+            message.height, message.width, message.step, message.encoding = *shape, 3 * shape[1], "bgr8"
+            message.data = array("B", bytes(3 * shape[0] * shape[1]))
+        self.publishers[topic].publish(message)
+
+    def _qos(self, reliable):
         from rclpy.qos import QoSProfile, ReliabilityPolicy
-        from rosbags.highlevel import AnyReader
 
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+        return QoSProfile(depth=1000, reliability=policy)
+
+    def play(self, bag, reliable, period, images):
+        """The bag's first images, one each `period`, with what comes between them."""
+        from rosbags.highlevel import AnyReader
+
         with AnyReader([Path(bag)]) as reader:
             connections = [
                 one for one in reader.connections if one.topic != "/tf_static"
             ]  # No tf2_msgs wheel.
             for connection in [] if self.publishers else connections:
                 package, _, name = connection.msgtype.split("/")
-                kind, qos = (
-                    getattr(import_module(f"{package}.msg"), name),
-                    QoSProfile(depth=1000, reliability=policy),
-                )
+                kind, qos = getattr(import_module(f"{package}.msg"), name), self._qos(reliable)
                 self.publishers[connection.topic] = self.node.create_publisher(kind, connection.topic, qos)
             until(lambda: all(publisher.get_subscription_count() for publisher in self.publishers.values()))
             for connection, _, raw in reader.messages(connections):

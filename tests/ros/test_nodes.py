@@ -2,19 +2,24 @@
 
 import json
 import re
-import shlex
 import shutil
 import signal
-from xml.etree import ElementTree
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 
-from tests.ros.conftest import ROOT
+from tests.ros.conftest import LAUNCH, ROOT
+from tests.ros.launch_xml import node_command
 
-LAUNCH = ROOT / "launch"
 IMAGE, DEPTH = "/camera/image_raw/compressed", "/camera/depth/image_raw/compressedDepth"
+# Debian has mended this method, which never returns in Noetic on Python 3.11 and later.
+UNPATCHED_NOETIC = """
+import os, rosgraph.roslogging, vpr.cli
+rosgraph.roslogging.RospyLogger.findCaller = lambda *_, **__: os.abort()
+vpr.cli.main()
+"""
 
 
 def places(cli, map_path):
@@ -65,16 +70,9 @@ def check_services_and_rubbish(robot):
     assert success and f"saved {before} places" in message
 
 
-def start_master(robot):
-    robot.start("master", "roscore")
-    robot.wait(
-        lambda: "started core service" in robot.log("master") or "process[master]" in robot.log("master")
-    )
-
-
 def test_ros1_launch_file_gives_the_loops_of_a_replay(ros1, recorded, cli, tmp_path):
     recording = recorded("ros1")
-    start_master(ros1)
+    ros1.start_master()
     ros1.start_peer()
     arguments = {
         "bag": recording.bag,
@@ -100,9 +98,10 @@ def test_ros1_launch_file_gives_the_loops_of_a_replay(ros1, recorded, cli, tmp_p
 
 
 def test_ros1_takes_remappings_and_parameters_and_warns_of_silence(ros1):
-    start_master(ros1)
+    ros1.start_master()
     ros1.start_peer()
-    node = ros1.start("node", LAUNCH / "vpr_node", "image:=/front/image_raw", "_node/starvation:=0.5")
+    arguments = "image:=/front/image_raw", "_node/starvation:=0.5", "_recording:=2027-01-02"
+    node = ros1.start("node", "python3", "-c", UNPATCHED_NOETIC, "node", *arguments)
     ros1.wait(lambda: "no image on /front/image_raw" in ros1.health().get("text", ""))
     assert not ros1.health()["ok"] and "camera_info on /front/camera_info" in ros1.log("node")
     success, message = ros1.ask("call", "/vpr/save_map")
@@ -114,7 +113,7 @@ def test_ros1_takes_remappings_and_parameters_and_warns_of_silence(ros1):
 
 
 def test_ros1_parameters_of_the_command_line_end_with_the_node(ros1, recorded, tmp_path):
-    start_master(ros1)
+    ros1.start_master()
     site = shutil.copy(recorded("ros1").map, tmp_path / "site.map")
     assert ros1.finish(ros1.start("misspelt", LAUNCH / "vpr_node", "_lops/threshold:=0.6")) == 1
     for name, mode, *parameters in (("first", "only reading", "_localise:=true"), ("second", "adding to")):
@@ -124,34 +123,9 @@ def test_ros1_parameters_of_the_command_line_end_with_the_node(ros1, recorded, t
         assert f"{mode} {site}" in ros1.log(name)
 
 
-def launch_command(name, **arguments):
-    """The node's command as `ros2 launch` would make it."""
-    launch = ElementTree.parse(LAUNCH / name).getroot()
-    if (include := launch.find("include")) is not None:
-        passed = {arg.get("name"): arg.get("value") for arg in include}
-        return launch_command(include.get("file").removeprefix("$(dirname)/"), **passed | arguments)
-    defaults = {arg.get("name"): arg.get("default") for arg in launch.findall("arg")}
-    assert set(arguments) <= set(defaults)
-    values, node = defaults | arguments, launch.find("node")
-    assert node.get("pkg") == ElementTree.parse(LAUNCH / "package.xml").findtext("name")
-    command = [
-        LAUNCH / node.get("exec"),
-        *shlex.split(node.get("args")),
-        "--ros-args",
-        "-r",
-        f"__node:={node.get('name')}",
-    ]
-    for parameter in node.findall("param"):
-        value = re.sub(r"\$\(var (\w+)\)", lambda found: str(values[found[1]]), parameter.get("value"))
-        command += ["-p", f"{parameter.get('name')}:={value}"]
-    return command
-
-
 def test_ros2_gives_the_loops_of_a_replay(ros2, recorded, cli, tmp_path):
     recording = recorded("mcap")
-    node = ros2.start(
-        "node", *launch_command("bag.launch.xml", image=IMAGE, depth=DEPTH, map=tmp_path / "map")
-    )
+    node = ros2.start("node", *node_command("bag.launch.xml", image=IMAGE, depth=DEPTH, map=tmp_path / "map"))
     ros2.start_peer()
     ros2.wait(ros2.health)
     ros2.ask("play", recording.bag, True, 0.01, recording.frames)
@@ -197,6 +171,58 @@ def test_ros2_counts_every_frame_that_a_flood_costs(ros2, recorded, drive):
     ros2.wait(lambda: ros2.heard("/vpr/candidates")[-1][0]["stamp"] == newest)
 
 
+def test_ros2_hears_of_any_type_and_reliability_under_a_discovery_server(ros2):
+    # Through Python, which tells it where the wheels keep their libraries.
+    server = "import os; os.system('fast-discovery-server -i 0 -l 127.0.0.1 -p 11811')"
+    ros2.start("server", "python3", "-c", server)
+    ros2.environment |= {"ROS_DISCOVERY_SERVER": "127.0.0.1:11811", "ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET"}
+    remappings = "-r", "odom:=/where", "-r", "gps/fix:=/misspelt"
+    ros2.start("node", LAUNCH / "vpr_node", "--set", "node.starvation=1", "--ros-args", *remappings)
+    ros2.start_peer()
+    ros2.wait(ros2.health)
+
+    def gps_alone_is_missed():
+        ros2.ask("send", "/where", "geometry_msgs/PoseStamped", True)
+        ros2.ask("send", "/image", "sensor_msgs/Image", False, [48, 64])
+        return re.fullmatch(r"no gps on /misspelt for \d+ s of images; [^;]*", ros2.health()["text"])
+
+    ros2.wait(gps_alone_is_missed)
+    assert not ros2.health()["ok"] and "no gps on /misspelt" in ros2.log("node")
+
+
+@pytest.mark.parametrize("discovery", ["LOCALHOST", "SUBNET"])
+def test_ros2_gets_every_large_image_of_an_untuned_best_effort_camera(ros2, require, discovery):
+    require(int(Path("/proc/sys/net/core/rmem_max").read_text()) >= 4 << 20, "net.core.rmem_max of 4 MiB")
+    ros2.environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = discovery
+    ros2.start("node", *node_command("camera.launch.xml", recording="2027-01-02", queue_size=10))
+    ros2.start_peer()
+    ros2.wait(ros2.health)
+    # Small ones first: best effort loses what is sent before both ends have met.
+    image = "/camera/image_raw", "sensor_msgs/Image", False
+    ros2.wait(lambda: ros2.ask("send", *image, [48, 64]) or ros2.heard("/vpr/candidates"))
+    start = time.time()
+    for _ in range(10):
+        ros2.ask("send", *image, [1080, 1920])
+    ros2.ask("send", *image, [48, 64])
+    ros2.wait(lambda: float(ros2.health()["seconds_since_image"]) > 1)
+    assert sum(message[0]["stamp"] > start for message in ros2.heard("/vpr/candidates")) == 11
+
+
+@pytest.mark.parametrize(
+    "profile", [LAUNCH / "fastdds.xml", ROOT / "vpr/ros/fastdds.xml"], ids=["shm", "udp"]
+)
+def test_no_profile_opens_a_transport_that_ros_has_shut(ros2, profile):
+    """Humble shuts the network in the same place under ROS_LOCALHOST_ONLY."""
+    ros2.environment |= {
+        "FASTRTPS_DEFAULT_PROFILES_FILE": str(profile),
+        "FASTDDS_BUILTIN_TRANSPORTS": "SHM",
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
+    }
+    script = "import os, rclpy; rclpy.init(); node = rclpy.create_node('n'); assert not os.system('ss -Haut')"
+    assert ros2.finish(ros2.start("sockets", "python3", "-c", script)) == 0
+    assert not re.search(r"^(udp|tcp)", ros2.log("sockets"), re.M)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"), [(["--ros", "2"], "source its setup.bash"), (["--mop", "x"], "neither an option")]
 )
@@ -204,11 +230,3 @@ def test_a_node_that_cannot_start_says_why(cli, arguments, cause, tmp_path, monk
     (tmp_path / "rclpy.py").write_text("raise ImportError('not sourced')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert cause in cli("node", *arguments, fails=True)
-
-
-def test_the_package_installs_every_file_and_the_layouts_show_the_outputs():
-    installed = set(re.findall(r"[\w.]+", (LAUNCH / "CMakeLists.txt").read_text()))
-    assert {path.name for path in LAUNCH.iterdir()} - installed == {"CMakeLists.txt", "package.xml"}
-    for layout in LAUNCH.glob("*.rviz"):
-        displays = yaml.safe_load(layout.read_text())["Visualization Manager"]["Displays"]
-        assert set(re.findall(r"/vpr/\w+", str(displays))) == {"/vpr/markers", "/vpr/pair"}

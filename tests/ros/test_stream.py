@@ -20,7 +20,7 @@ class Node:
         self.gate, self.busy = threading.Event(), threading.Event()
         self.gate.set()
         self.stream = Stream(vpr.LoopDetector.from_preset("fast", overrides), self.publish)
-        self.health = Health(self.stream, "/camera", self.warnings.append)
+        self.health = Health(self.stream, {"image": "/camera"}, (), self.warnings.append)
 
     def publish(self, pending, frame, result):
         self.published.append(frame)
@@ -145,3 +145,30 @@ def test_the_detectors_notes_are_logged_once(start, monkeypatch):
         node.settle(count)
         node.health.check()
     assert [warning for warning in node.warnings if "scale" in warning] == ["1 loop has no scale of 0.2"]
+
+
+@pytest.mark.parametrize(
+    ("named", "sent", "warned", "noted"),
+    [
+        ((), None, [], ["no odometry on /odom", "no gps on /fix"]),
+        ((), "tf", [], ["no gps on /fix"]),
+        (("odometry", "gps"), "tf", ["no odometry on /odom", "no gps on /fix"], []),
+        (("odometry",), "odometry", [], ["no gps on /fix"]),
+        (("odometry",), "stale", ["/odom has no pose at the"], ["no gps on /fix"]),
+    ],
+)
+def test_a_silent_topic_is_a_warning_if_the_user_named_it_and_else_a_note(start, named, sent, warned, noted):
+    node = start({"node.starvation": 0.5, "node.queue_size": 100, "node.max_wait": 0})
+    topics = {"image": "/camera", "depth": "/depth", "odometry": "/odom", "gps": "/fix"}
+    health = Health(node.stream, topics, named, node.warnings.append)
+    for stamp in range(100, 115):
+        time.sleep(0.05)
+        if sent == "tf":
+            node.stream.push("tf", MESSAGES.tf(stamp, ("odom", "base_link", (stamp, 0, 0))))
+        elif sent:
+            node.stream.push("odometry", MESSAGES.odometry(stamp - 90 * (sent == "stale"), (stamp, 0, 0)))
+        node.image(stamp)
+    warnings = [text for text in health.check()[0] if not text.startswith("no image")]
+    notes = [text for text in node.warnings if "loops go without" in text]
+    for found, expected in ((warnings, warned), (notes, noted)):
+        assert len(found) == len(expected) and all(map(str.startswith, found, expected))

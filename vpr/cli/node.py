@@ -35,7 +35,7 @@ def node(
     Remappings and parameters follow the options: `image:=/camera/image_raw _loops/threshold:=0.6` on ROS 1,
     `--ros-args -r image:=/camera/image_raw -p loops.threshold:=0.6` on ROS 2. Options beat parameters.
     """
-    from vpr.ros.link import connect
+    from vpr.ros.link import TEXT_PARAMETERS, connect
 
     with closing(connect(ros, context.args)) as link:
         from vpr.loops.detector import LoopDetector
@@ -43,17 +43,17 @@ def node(
 
         # A launch file cannot leave a parameter out, so one that is empty or "unset" counts as not given.
         given = _without_blanks(link.parameters())
-        options = {"preset": preset, "config": None, "map": map_path, "recording": recording}
-        chosen = {name: option or given.get(name) for name, option in options.items()}
-        preset, file, map_name, recording = (
-            None if value is None else str(value) for value in chosen.values()
-        )
+        options = _without_blanks({"preset": preset, "map": str(map_path or ""), "recording": recording})
+        chosen = (options.get(name) or given.get(name) for name in TEXT_PARAMETERS)
+        preset, file, map_name, recording = (None if value is None else str(value) for value in chosen)
         map_path = Path(map_name).expanduser().absolute() if map_name else None
-        if not isinstance(flag := given.pop("localise", False), bool):
+        if (flag := str(given.pop("localise", False)).lower()) not in ("true", "false"):
             raise VprError(f"the parameter localise is true or false; got {flag!r}")
-        localise = localise or flag
+        localise = localise or flag == "true"
         parameters = [
-            f"{name}={json.dumps(value, default=str)}" for name, value in given.items() if name not in options
+            f"{name}={json.dumps(value, default=str)}"
+            for name, value in given.items()
+            if name not in TEXT_PARAMETERS
         ]
         config = config or ([Path(file).expanduser()] if file else None)
         settings = resolve_settings(preset, config, parameters + (assignments or []))

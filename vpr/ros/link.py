@@ -11,6 +11,8 @@ from vpr.config import Settings
 from vpr.errors import VprError
 from vpr.sources.roles import TYPES
 
+TEXT_PARAMETERS = ("preset", "config", "map", "recording")
+
 _REMEDY = "source its setup.bash, and make a virtual environment with --system-site-packages"
 
 

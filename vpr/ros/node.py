@@ -15,7 +15,7 @@ from vpr.ros.health import Health
 from vpr.ros.link import Link
 from vpr.ros.outputs import Outputs
 from vpr.ros.stream import Stream
-from vpr.ros.topics import input_topics
+from vpr.ros.topics import input_topics, named_roles
 from vpr.sources.calibration import Calibration
 
 _TICK = 0.2
@@ -27,7 +27,11 @@ def run_node(link: Link, detector: LoopDetector) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.append(number))
     link.adopt(detector.settings)
-    calibration = Calibration(detector.settings.source, cache(link.warn))  # It repeats itself for each frame.
+    source = detector.settings.source
+    named = named_roles(link, source)
+    if "odometry" in named:  # While it is late, tf must not stand in with poses in another frame.
+        source = source.model_copy(update={"odometry_topic": source.odometry_topic or "odom"})
+    calibration = Calibration(source, cache(link.warn))  # It repeats itself for each frame.
     topics = input_topics(link, calibration)
     outputs = Outputs(link, detector)
     link.info("preparing; the first start after installing compiles kernels, which can take a minute")
@@ -38,12 +42,12 @@ def run_node(link: Link, detector: LoopDetector) -> None:
     gc.freeze()
 
     stream = Stream(detector, outputs.publish, calibration)
-    health = Health(stream, topics["image"], link.warn)
+    health = Health(stream, topics, named, link.warn)
     try:
-        link.serve("save_map", partial(_answer, stream.save))
-        link.serve("reset", partial(_answer, stream.reset))
         for role, topic in reversed(topics.items()):  # Images last, so that the first has its companions.
             link.subscribe(role, topic, stream)
+        link.serve("save_map", partial(_answer, stream.save))
+        link.serve("reset", partial(_answer, stream.reset))  # Last: launch/vpr_play waits for it.
         link.info(_describe_map(detector))
         link.info("ready: " + ", ".join(f"{role} on {topic}" for role, topic in topics.items()))
         checked = 0.0

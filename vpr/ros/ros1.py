@@ -1,27 +1,44 @@
 """The link to rospy."""
 
+import logging
+import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import genpy
+import rosgraph
+import rosgraph.roslogging
 import rospy
 from std_srvs.srv import Trigger
 
 from vpr.config import Settings
+from vpr.config.loading import parse_yaml
 from vpr.errors import VprError
-from vpr.ros.link import Inbox, message_class
+from vpr.ros.link import TEXT_PARAMETERS, Inbox, message_class
 
 
 class RosLink:
     def __init__(self, arguments: list[str]) -> None:
-        rospy.init_node("vpr", ["vpr", *arguments], disable_signals=True)
+        # Noetic's own searches the stack for ever on Python 3.11 and later.
+        rosgraph.roslogging.RospyLogger.findCaller = logging.Logger.findCaller
+        _refuse_a_name_in_use(rospy.get_namespace() + rospy.names.get_mappings().get("__name", "vpr"))
+        # rospy would leave these on the master, for the next start, and fail on one that looks like a date.
+        private = [argument for argument in arguments if argument[0] == "_" and argument[1] != "_"]
+        rest = [argument for argument in arguments if argument not in private]
+        rospy.init_node("vpr", ["vpr", *rest], disable_signals=True)
         self.name, self._parameters = rospy.get_name(), rospy.get_param("~", {})
-        # The master would keep those of the command line, and pass them to the next start too.
-        for name in rospy.client.load_command_line_node_params(arguments):
-            with suppress(KeyError):
-                rospy.delete_param(f"~{name}")
+        for argument in private:
+            name, _, text = argument[1:].partition(":=")
+            *sections, last = name.split("/")
+            section = self._parameters
+            for part in sections:
+                if not isinstance(section.get(part), dict):
+                    section[part] = {}
+                section = section[part]
+            section[last] = text if name in TEXT_PARAMETERS or not text else parse_yaml(text, f"_{name}")
 
     def parameters(self) -> dict[str, Any]:
         return self._parameters
@@ -70,3 +87,13 @@ class RosLink:
 
     def close(self) -> None:
         rospy.signal_shutdown("finished")
+
+
+def _refuse_a_name_in_use(name: str) -> None:
+    """The master would shut the other node down. It also lists nodes that have crashed, so knock."""
+    with suppress(OSError, rosgraph.MasterException):
+        address = urlsplit(rosgraph.Master(name).lookupNode(name))
+        socket.create_connection((address.hostname, address.port), timeout=2).close()
+        raise VprError(
+            f"the node {name} is already running; launch this one with name:=OTHER, or give it __name:=OTHER"
+        )

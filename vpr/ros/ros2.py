@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,15 +13,18 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
-from rclpy.subscription import Subscription
+from rclpy.subscription import Subscription, SubscriptionEventCallbacks  # Its own module differs in Humble.
 from std_srvs.srv import Trigger
 
 from vpr.config import Settings, listed_settings
 from vpr.errors import VprError
 from vpr.ros.link import Inbox, message_class
-from vpr.sources.roles import VIDEOS
+from vpr.ros.topics import likely_type
+from vpr.ros.transport import enlarge_buffers, prefer_udp
+from vpr.sources.roles import STILLS, VIDEOS
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+_AMPLE_BUFFER = 4 << 20
 
 
 @dataclass
@@ -36,13 +40,14 @@ class _Input:
     def receive_numbered(self, message: Any, info: dict[str, Any]) -> None:
         """A gap in the numbers is what the transport lost or its queue overwrote."""
         last, self.number = self.number, info.get("publication_sequence_number")
-        if last and self.number and self.number > last + 1 and len(self.senders) == 1:
+        if last and self.number and self.number > last + 1 and len(self.senders) <= 1:
             self.inbox.lose(self.number - last - 1)
         self.inbox.push(self.role, message)
 
 
 class RosLink:
     def __init__(self, arguments: list[str]) -> None:
+        untuned = prefer_udp()
         try:
             rclpy.init(args=["vpr", *arguments], signal_handler_options=SignalHandlerOptions.NO)
         except RuntimeError as error:
@@ -50,6 +55,7 @@ class RosLink:
                 f"ROS 2 did not start; check what follows --ros-args: {' '.join(str(error).split())}"
             ) from error
         self._node = rclpy.create_node("vpr", automatically_declare_parameters_from_overrides=True)
+        self._buffer = enlarge_buffers() if untuned else _AMPLE_BUFFER
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self._node)
         self._inputs: list[_Input] = []
@@ -76,17 +82,25 @@ class RosLink:
             raise VprError(f"{topic!r} is no valid topic name; use letters, digits, _ and /") from error
 
     def subscribe(self, role: str, topic: str, inbox: Inbox) -> None:
-        self._inputs.append(_Input(role, topic, inbox))
+        """A Discovery Server and ros1_bridge show a publisher only to its subscribers, so start with a guess.
+
+        The guess is reliable: a publisher that it does match then loses nothing to a later change of terms.
+        """
+        self._inputs.append(wanted := _Input(role, topic, inbox))
+        with suppress(VprError):  # A missing message package matters only once there is a publisher.
+            if not self._node.count_publishers(topic):
+                reliable = self._settings.reliability != "best_effort"
+                self._listen(wanted, likely_type(role, topic), reliable, latched=role == "tf_static")
 
     def _follow(self, wanted: _Input) -> None:
-        """A subscription must fit its publishers' type and QoS, so it is made when they appear."""
+        """A subscription must fit its publishers' type and QoS, so it is made anew when they differ."""
         publishers = self._node.get_publishers_info_by_topic(wanted.topic)
         senders = tuple(bytes(publisher.endpoint_gid) for publisher in publishers)
-        if senders != wanted.senders:
-            wanted.senders, wanted.number = senders, None
+        if wanted.senders and senders != wanted.senders:
+            wanted.number = None
+        wanted.senders = senders
         if not publishers:
             return
-        kind = message_class(wanted.role, wanted.topic, publishers[0].topic_type)
         offers = [publisher.qos_profile for publisher in publishers]
         offered = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
         reliable = {"auto": offered, "reliable": True, "best_effort": False}[self._settings.reliability]
@@ -94,11 +108,20 @@ class RosLink:
             wanted.inbox.complain(f"{wanted.topic} has a best-effort publisher; set node.reliability to auto")
         constant = wanted.role == "tf_static" or wanted.role.endswith("camera_info")
         latched = constant and all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers)
+        self._listen(wanted, publishers[0].topic_type, reliable, latched)
+
+    def _listen(self, wanted: _Input, type_name: str, reliable: bool, latched: bool) -> None:
+        kind = message_class(wanted.role, wanted.topic, type_name)
         if wanted.terms == (kind, reliable, latched):
             return
         if wanted.subscription is not None:
             self._node.destroy_subscription(wanted.subscription)
-        large = wanted.role in ("image", "depth", "right") and publishers[0].topic_type not in VIDEOS
+        large = wanted.role in ("image", "depth", "right") and type_name not in VIDEOS
+        if type_name == STILLS[0] and not reliable and self._buffer < _AMPLE_BUFFER:
+            self.warn(
+                f"large images on {wanted.topic} may be lost, as they are sent best-effort; "
+                f"run `sysctl -w net.core.rmem_max={_AMPLE_BUFFER}` as root, or publish them reliably"
+            )
         qos = QoSProfile(
             depth=max(self._settings.queue_size, 5 if large else 100),
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
@@ -107,7 +130,10 @@ class RosLink:
         receive: Callable[..., None] = partial(wanted.inbox.push, wanted.role)
         if wanted.role == "image" and hasattr(Subscription, "CallbackType"):  # Humble passes no numbers.
             receive = wanted.receive_numbered
-        wanted.subscription = self._node.create_subscription(kind, wanted.topic, receive, qos)
+        quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # A wrong guess is put right.
+        wanted.subscription = self._node.create_subscription(
+            kind, wanted.topic, receive, qos, event_callbacks=quiet
+        )
         wanted.terms = kind, reliable, latched
 
     def advertise(self, name: str, kind: Any, depth: int) -> Any:

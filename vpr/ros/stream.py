@@ -39,11 +39,11 @@ class Stream:
     def __init__(
         self, detector: LoopDetector, publish: Publish, calibration: Calibration | None = None
     ) -> None:
+        source = calibration.settings if calibration else detector.settings.source
         self.detector, self._publish, self._settings = detector, publish, detector.settings.node
-        self.odometry_frame = detector.settings.source.odometry_frame or "odom"
-        self._assembler = FrameAssembler(detector.settings.source, (), self._settings.max_wait, calibration)
-        rate = detector.settings.source.rate
-        self._limit = RateLimit(rate) if rate else None
+        self.odometry_frame = source.odometry_frame or "odom"
+        self._assembler = FrameAssembler(source, (), self._settings.max_wait, calibration)
+        self._limit = RateLimit(source.rate) if source.rate else None
         # A live robot makes do with the last fix; waiting for the next would only delay every frame.
         self._awaited = _AWAITED + ("gps",) * (self._settings.max_wait >= _GPS_PERIOD)
         self.notes: list[str] = []  # The detector's, for other threads to read.
@@ -54,6 +54,8 @@ class Stream:
         self._problems: Counter[str] = Counter()
         self._delays: deque[float] = deque(maxlen=_RECENT)
         self._last_image = time.monotonic()
+        self._filmed = 0.0  # Seconds for which images have come. A paused player silences no sensor.
+        self._heard: dict[str, float] = {}  # When each role last came, on that clock; "pose" from any source.
         self._deadline = math.inf
         self._detecting, self._videos = threading.Lock(), VideoTopics()
         self._worker = threading.Thread(target=self._work, name="vpr-detector", daemon=True)
@@ -71,12 +73,14 @@ class Stream:
                 return
             if role == "image":
                 self._counts["received"] += 1
+                self._filmed += min(now - self._last_image, _SILENCE)
                 self._last_image = now
                 if self._counts["received"] == 1:  # The other sensors' first messages may be just behind.
                     first = dict.fromkeys(self._awaited, now + self._settings.max_wait)
                     self._awaited_until = first | self._awaited_until
             elif role in self._awaited or role == "tf":
                 self._awaited_until[role] = now + _SILENCE + self._settings.max_wait
+            self._heard[role] = self._filmed
             try:
                 self._assembler.push(role, message, now)
                 if role == "odometry":
@@ -106,6 +110,12 @@ class Stream:
             self._problems.clear()
             self._assembler.oddities.clear()
         return problems
+
+    def silence(self, role: str) -> float:
+        """For how many seconds images have come without this role. A CameraInfo need come only once."""
+        with self._changed:
+            once = role in self._heard and role.endswith("camera_info")
+            return 0.0 if once else self._filmed - self._heard.get(role, 0.0)
 
     def statistics(self) -> dict[str, float]:
         with self._changed:
@@ -155,6 +165,8 @@ class Stream:
             self._counts["failed"] += 1
             return
         for pending in complete:
+            if pending.pose is not None:
+                self._heard["pose"] = self._filmed
             if self._limit and not self._limit.admits(pending.stamp):
                 self._counts["thinned"] += 1
                 continue

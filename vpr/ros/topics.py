@@ -1,12 +1,23 @@
 """Which topics the node listens to."""
 
+import re
+
+from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.ros.link import Link
 from vpr.sources.calibration import Calibration
+from vpr.sources.roles import POSES, STILLS, TYPES, VIDEOS
 from vpr.sources.topic_names import info_beside, without_transport
 
 _DEFAULT_TOPICS = {"image": "image", "depth": "depth", "right": "right", "odometry": "odom", "gps": "gps/fix"}
 _INFO_OF = {"camera_info": "image", "right_camera_info": "right"}
+_TYPES_BY_NAME = {
+    r"/ffmpeg$": VIDEOS[1],
+    r"/(foxglove|(compressed_)?video|h26[45])$": VIDEOS[0],
+    r"/(compressed|compressedDepth|zstd)$": STILLS[1],
+    r"(amcl_pose|pose_?(with_?)?cov\w*)$": POSES[2],
+    r"pose(_?stamped)?$": POSES[1],
+}
 
 
 def input_topics(link: Link, calibration: Calibration) -> dict[str, str]:
@@ -36,5 +47,20 @@ def input_topics(link: Link, calibration: Calibration) -> dict[str, str]:
             calibration.choose(topic)
     if settings.odometry_frame:
         topics.pop("odometry", None)
-        topics["tf"] = link.resolve("/tf")
-    return topics | {"tf_static": link.resolve("/tf_static")}
+    return topics | {"tf": link.resolve("/tf"), "tf_static": link.resolve("/tf_static")}
+
+
+def named_roles(link: Link, settings: SourceSettings) -> set[str]:
+    """Those whose topic the user chose, and so expects messages on."""
+    names = {role: role for role in _INFO_OF} | _DEFAULT_TOPICS
+    return {
+        role
+        for role, name in names.items()
+        if getattr(settings, f"{role}_topic") not in (None, "none")
+        or link.resolve(name) != link.resolve(name, remap=False)
+    }
+
+
+def likely_type(role: str, topic: str) -> str:
+    fitting = (kind for ending, kind in _TYPES_BY_NAME.items() if re.search(ending, topic))
+    return next((kind for kind in fitting if kind in TYPES[role]), TYPES[role][0])

@@ -232,7 +232,7 @@ class FrameAssembler:
         body = (settings.body_frame or self._odometry_child or next(iter(bodies), camera)).lstrip("/")
         if settings.odometry_frame:
             return settings.odometry_frame.lstrip("/"), body, camera
-        if "odometry" in self.expected or "odometry" in self._reached or settings.odometry_topic == "none":
+        if "odometry" in self.expected or "odometry" in self._reached or settings.odometry_topic:
             return None, body, camera
         # Only odometry by name: `map` jumps, `world` is often ground truth, and a root may be the robot.
         return (
