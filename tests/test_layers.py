@@ -14,7 +14,8 @@ LAYERS = [
     {"loops"},
     {"sources"},
     {"evaluation", "report", "demo", "mapping"},
-    {"ros", "cli"},
+    {"jobs"},
+    {"ros", "serve", "cli"},
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 

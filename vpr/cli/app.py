@@ -10,6 +10,7 @@ from vpr.cli.compare import compare
 from vpr.cli.encode import encode
 from vpr.cli.eval import evaluate
 from vpr.cli.map import app as map_commands
+from vpr.cli.pairs import pairs
 from vpr.cli.query import query
 from vpr.cli.train import train
 
@@ -50,5 +51,6 @@ app.command("compare")(compare)
 app.command("encode")(encode)
 app.command("train")(train)
 app.command("query")(query)
+app.command("pairs")(pairs)
 app.add_typer(map_commands, name="map")
 app.command("settings")(settings.show)

@@ -1,0 +1,102 @@
+"""Which photos of a folder are worth matching, for structure from motion."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from vpr.config import Settings
+from vpr.config.database import MAX_PLACES
+from vpr.database.place import Place
+from vpr.encoding.description import Description
+from vpr.errors import VprError
+from vpr.loops.detector import LoopDetector
+from vpr.parallel import ahead
+from vpr.sources.images import find_images, read_image
+
+Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
+
+
+@dataclass
+class Pairing:
+    photos: int
+    pairs: list[tuple[str, str]] = field(default_factory=list)  # Names relative to the folder.
+    problems: list[str] = field(default_factory=list)  # Why each photo that is left out was.
+
+
+def find_pairs(
+    folder: Path,
+    top: int,
+    settings: Settings,
+    queries: Path | None = None,
+    track: Track = lambda items, label, total: items,
+) -> Pairing:
+    """Pair each photo with the `top` most like it. No pair comes twice, in either order.
+
+    With `queries`, a subfolder, only its photos are paired, and only with those outside it.
+    """
+    names = _names(folder)
+    mapped, asked = _split(folder, names, queries) if queries else (names, names)
+    everything = settings.database.model_copy(update={"capacity": MAX_PLACES})
+    pairing, problems = Pairing(len(names)), {}
+    seen: set[tuple[str, str]] = set()
+    with LoopDetector(settings.model_copy(update={"database": everything})) as detector:
+        encoder = detector.encoder
+
+        def describe(name: str) -> Description:
+            image = read_image(folder / name, encoder.preferred_side)
+            if (description := encoder.describe(image)).blank:
+                raise VprError(f"{folder / name} is blank")
+            return encoder.with_landmarks(description, image)
+
+        def rank(name: str) -> list[str]:
+            found = detector.locate(read_image(folder / name, encoder.preferred_side), top + 1)
+            if not found and len(detector.database):
+                raise VprError(f"{folder / name} is blank")
+            return [one.place.name for one in found if one.place.name != name][:top]
+
+        def each(work: Callable[[str], Any], label: str, chosen: list[str]) -> Iterator[tuple[str, Any]]:
+            def attempt(name: str) -> Any:
+                try:
+                    return work(name)
+                except VprError as error:
+                    return error.with_traceback(None)
+
+            with closing(ahead(attempt, chosen)) as outcomes:
+                for name, outcome in zip(chosen, track(outcomes, label, len(chosen)), strict=True):
+                    if isinstance(outcome, VprError):
+                        problems[name] = str(outcome)
+                    else:
+                        yield name, outcome
+
+        for number, (name, description) in enumerate(each(describe, "Describing", mapped)):
+            detector.database.add(Place(number, "photos", name=name), description)
+        for name, others in each(rank, "Ranking", [name for name in asked if name not in problems]):
+            pairing.pairs += [(name, other) for other in others if (other, name) not in seen]
+            seen.update((name, other) for other in others)
+    pairing.problems = list(problems.values())
+    if not pairing.pairs:
+        cause = "".join(f" ({problem})" for problem in pairing.problems[:1])
+        raise VprError(f"{folder} holds no two usable photos to pair{cause}")
+    return pairing
+
+
+def _names(folder: Path) -> list[str]:
+    if not folder.is_dir():
+        raise VprError(f"{folder} is not a folder; give the folder of the photos")
+    names = [path.relative_to(folder).as_posix() for path in find_images(folder, recursive=True)]
+    for name in names:
+        if name.split() != [name] or name.startswith("#"):
+            raise VprError(f"hloc and COLMAP misread a space or a leading # in a pair; rename {name!r}")
+    return names
+
+
+def _split(folder: Path, names: list[str], queries: Path) -> tuple[list[str], list[str]]:
+    """`queries` may be given from inside the folder or from outside."""
+    inside = queries.absolute()
+    inside = inside.relative_to(folder.absolute()) if inside.is_relative_to(folder.absolute()) else queries
+    asked = [name for name in names if Path(name).is_relative_to(inside)]
+    if not 0 < len(asked) < len(names):
+        raise VprError(f"--queries must be a subfolder of {folder} with some of its photos, but not all")
+    return [name for name in names if not Path(name).is_relative_to(inside)], asked
