@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import vpr
-from vpr.cli import calibrate, demo, eval_loops, node, run, settings
+from vpr.cli import calibrate, demo, eval_loops, node, run, serve, settings
 from vpr.cli.compare import compare
 from vpr.cli.encode import encode
 from vpr.cli.eval import evaluate
@@ -44,6 +44,7 @@ def _group(
 app.command("demo")(demo.demo)
 app.command("run")(run.run)
 app.command("node", context_settings=node.PASS_ROS_ARGUMENTS)(node.node)
+app.command("serve")(serve.serve)
 app.command("eval-loops")(eval_loops.eval_loops)
 app.command("calibrate")(calibrate.calibrate)
 app.command("eval")(evaluate)

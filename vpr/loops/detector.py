@@ -1,6 +1,7 @@
 """`LoopDetector`: frames in, loop closures out."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -63,15 +64,27 @@ class LoopDetector:
         self.settings = settings.model_copy(update={"encoder": self.encoder.settings})
         second = second_encoder(settings.encoder.network, self.encoder) if settings.loops.cascade else None
         self.database = PlaceDatabase(settings.database, self.encoder, map_path, read_only=read_only)
-        self._recording_name, self._memory = recording, Memory(self.database)
         self.cascade = Cascade(self.database, second, settings.loops.threshold) if second else None
+        self._begin(recording, owns_database=True)
+
+    def another(self, recording: str | None = None) -> "LoopDetector":
+        """A detector for a further robot, in this one's map. Call them in turn, and close this one last."""
+        other = copy(self)
+        vars(other).pop("recording", None)
+        other._begin(recording, owns_database=False)
+        return other
+
+    def _begin(self, recording: str | None, owns_database: bool) -> None:
+        """Set all that is not shared with `another`."""
+        settings, self._owns_database = self.settings, owns_database
+        self._recording_name, self._memory = recording, Memory(self.database)
         self._tracker = Tracker(self.database, self._memory, settings.loops, self.cascade)
         self.poses = Poses(self.database, settings.metric)
         self._locator = Locator(self.database, settings.loops, self.poses)
         self._frames = self._keyframes = 0
         self._progress, self._odometer = 0.0, Odometer()
         self._last: Keyframe | None = None
-        if recording in self.database.recordings and not read_only:
+        if recording in self.database.recordings and not self.database.read_only:
             self._resume()
 
     @classmethod
@@ -198,7 +211,8 @@ class LoopDetector:
                 self._keyframes = 0
                 self._tracker.save()
         finally:
-            self.database.close()
+            if self._owns_database:
+                self.database.close()
 
     def __enter__(self) -> "LoopDetector":
         return self

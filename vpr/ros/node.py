@@ -1,15 +1,12 @@
 """The node's life: warm up, subscribe, report, and save when told to stop."""
 
-import gc
 import signal
 import time
 from collections.abc import Callable
 from functools import cache, partial
 
-import cv2
-from threadpoolctl import threadpool_limits
-
 from vpr.errors import VprError
+from vpr.jobs.realtime import prepare_for_real_time
 from vpr.loops.detector import LoopDetector
 from vpr.ros.health import Health
 from vpr.ros.link import Link
@@ -35,11 +32,7 @@ def run_node(link: Link, detector: LoopDetector) -> None:
     topics = input_topics(link, calibration)
     outputs = Outputs(link, detector)
     link.info("preparing; the first start after installing compiles kernels, which can take a minute")
-    detector.warm_up()
-    # The rest of the robot needs the other cores, and a full collection would hold up a frame.
-    cv2.setNumThreads(1)
-    threadpool_limits(1)
-    gc.freeze()
+    prepare_for_real_time(detector)
 
     stream = Stream(detector, outputs.publish, calibration)
     health = Health(stream, topics, named, link.warn)

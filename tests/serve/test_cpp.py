@@ -1,0 +1,100 @@
+"""The C++ client, compiled and run on real frames."""
+
+import csv
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+import vpr
+from vpr.geometry import camera_matrix, pose_vector
+
+OPENCV = Path("/usr/include/opencv4")
+STRICT = "-Wall -Wextra -Wpedantic -Wshadow -Werror"
+
+
+@pytest.fixture(scope="module")
+def folder(cli, require):
+    require(
+        shutil.which("cmake") and (OPENCV / "opencv2/imgcodecs.hpp").exists(), "CMake and OpenCV's headers"
+    )
+    return cli("serve", "--cpp").strip()
+
+
+def test_the_example_gives_the_loops_of_a_replay(folder, servers, data, cli, tmp_path):
+    flags = f"-DCMAKE_CXX_FLAGS={STRICT} -ffast-math"
+    subprocess.run(["cmake", "-S", folder, "-B", tmp_path, flags], check=True)
+    subprocess.run(["cmake", "--build", tmp_path], check=True)
+    (images := tmp_path / "images").mkdir()
+    for lap, name in enumerate(("day_right", "night_right")):  # In colour, then grey and smaller.
+        for path in sorted((data / "gardens_point" / name).glob("*.jpg"))[:80]:
+            (images / f"{lap}_{path.name}").symlink_to(path)
+    example = [tmp_path / "vpr_example", *sorted(images.iterdir())]
+    alone = subprocess.run(example, env=servers.environment, capture_output=True, text=True)
+    assert alone.returncode == 1 and "start `vpr serve`" in alone.stderr
+
+    servers.start()
+    found = list(csv.DictReader(subprocess.check_output(example, env=servers.environment, text=True).split()))
+    cli("run", images, "--out", tmp_path / "out")
+    replayed = list(csv.DictReader((tmp_path / "out/loops.csv").read_text().splitlines()))
+    assert len(replayed) > 40
+    for ours, theirs in zip(found, replayed, strict=True):
+        assert (ours["query_id"], ours["match_id"]) == (theirs["query_id"], theirs["match_id"])
+        assert float(ours["score"]) == pytest.approx(float(theirs["score"]), abs=1e-3)
+
+
+def as_printed(query, match):
+    constraint = match.constraint
+    edge = constraint and constraint.body
+
+    def listed(array, convert=np.ravel):
+        return [] if array is None else convert(array).tolist()
+
+    measured = [constraint.has_scale, constraint.inliers] if constraint else [0, 0]
+    return {
+        "pose": listed(constraint and constraint.pose, pose_vector),
+        "information": listed(constraint and constraint.information),
+        "body_pose": listed(edge and edge.pose, pose_vector),
+        "body_information": listed(edge and edge.information),
+        "map_pose": listed(match.map_pose, pose_vector),
+        "numbers": [match.match_stamp, match.score, *measured, 1],
+        "ids": [query, match.match_id],
+    }
+
+
+def test_every_field_goes_there_and_back_as_in_python(folder, servers, data, tmp_path):
+    source, libraries = Path(__file__).with_name("every_field.cpp"), ["-lopencv_core", "-lopencv_imgcodecs"]
+    compiler = ["c++", "-std=c++11", *STRICT.split(), "-I", folder, "-isystem", OPENCV]
+    subprocess.run([*compiler, source, *libraries, "-o", tmp_path / "client"], check=True)
+    flat = data / "streams/flat"
+    files = (sorted((flat / kind).iterdir()) for kind in ("images", "depth"))
+    rows = list(zip(*files, np.loadtxt(flat / "poses.tum").tolist(), strict=True))
+    intrinsics = np.loadtxt(flat / "intrinsics.txt").tolist()
+    servers.start()
+    done = subprocess.run(
+        [tmp_path / "client", servers.path, *map(str, intrinsics)],
+        input="\n".join(" ".join(map(str, (image, depth, *numbers))) for image, depth, numbers in rows),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert done.stderr.startswith("vpr: nothing is being saved")
+
+    camera = vpr.Camera(camera_matrix(*intrinsics), np.array([0.001, 0, 0, 0]), body_from_camera=np.eye(4))
+    expected, gps = [], (47.5, 8.25, 400, 50)
+    with vpr.LoopDetector() as detector:
+        for id, (file, depth, (stamp, *pose)) in enumerate(rows, 1 << 60):
+            image, metres = cv2.imread(str(file)), cv2.imread(str(depth), -1) / 1024
+            frame = vpr.Frame(image, stamp, id, pose, gps, metres, camera=camera, sensor="front")
+            if (result := detector.process_frame(frame)).loop:
+                expected.append(as_printed(id, result.loop))
+            if id % 32 == 31:
+                expected.append(as_printed(-1, detector.locate(image, 1, gps, camera=camera)[0]))
+    assert all(any(match[key] for match in expected) for key in expected[0].keys() - {"map_pose"})
+    for ours, theirs in zip(map(json.loads, done.stdout.splitlines()), expected, strict=True):
+        assert ours.pop("ids") == theirs.pop("ids")
+        assert ours == {key: pytest.approx(values, rel=1e-4, abs=1e-6) for key, values in theirs.items()}

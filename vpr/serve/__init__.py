@@ -1,0 +1,1 @@
+"""The detector on a Unix socket, for programs in other languages."""
