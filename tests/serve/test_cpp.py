@@ -54,7 +54,7 @@ def as_printed(query, match):
     def listed(array, convert=np.ravel):
         return [] if array is None else convert(array).tolist()
 
-    measured = [constraint.has_scale, constraint.inliers] if constraint else [0, 0]
+    measured = [int(constraint.has_scale), constraint.inliers] if constraint else [0, 0]
     return {
         "pose": listed(constraint and constraint.pose, pose_vector),
         "information": listed(constraint and constraint.information),
