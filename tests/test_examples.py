@@ -7,7 +7,9 @@ import cv2
 import numpy as np
 
 import vpr
+from tests.rtabmap import hypotheses
 from vpr.demo.drive import Drive
+from vpr.sources.images import find_images
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 
@@ -28,3 +30,18 @@ def test_the_rtabmap_hook_takes_signed_bytes_and_gives_one_unit_row():
         assert row.dtype == np.float32 and row.flags.c_contiguous
         assert np.array_equal(row, [vpr.Encoder.from_preset("fast").encode(image)])
         assert abs(np.linalg.norm(row) - 1) < 1e-4
+
+
+def test_the_rtabmap_flags_close_loops_in_a_model_of_its_filter(data):
+    hook = runpy.run_path(str(EXAMPLES / "rtabmap_vpr.py"))
+    images = (cv2.imread(str(path)) for path in find_images(data / "streams/hallways/images"))
+    descriptors = np.concatenate([hook["extract"](image.view(np.int8)) for image in images])
+    truth = cv2.imread(str(data / "streams/hallways/truth.png"), 0)
+
+    def found_and_right(flags):
+        found = hypotheses(descriptors, flags)
+        return len(found), sum(truth[pair] >= 170 for pair in found)
+
+    assert found_and_right({}) == (0, 0)
+    assert found_and_right({"Rtabmap/VirtualPlaceLikelihoodRatio": 1}) == (70, 43)
+    assert found_and_right(dict(re.findall(r"--(\S+) (\S+)", hook["__doc__"]))) == (43, 43)

@@ -1,6 +1,12 @@
-"""vpr as RTAB-Map's global descriptor:
+"""vpr as RTAB-Map's global descriptor; see ../recipes.md. Start RTAB-Map with:
 
---Mem/GlobalDescriptorStrategy 1 --Kp/TfIdfLikelihoodUsed false --PyDescriptor/Path /path/to/rtabmap_vpr.py
+    --Mem/GlobalDescriptorStrategy 1 --PyDescriptor/Path /path/to/rtabmap_vpr.py
+    --Kp/TfIdfLikelihoodUsed false --Rtabmap/VirtualPlaceLikelihoodRatio 1
+    --Rtabmap/LoopThr 0.3 --Mem/RehearsalSimilarity 1
+
+Its defaults suit visual words, by which most places score zero. Here every place scores about a half, so by
+the default ratio a new place always wins, by the default threshold nearly every frame is a loop, and the
+default rehearsal merges most neighbouring frames.
 """
 
 import numpy as np
