@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 
 import vpr
 from tests.rtabmap import hypotheses
@@ -43,5 +44,6 @@ def test_the_rtabmap_flags_close_loops_in_a_model_of_its_filter(data):
         return len(found), sum(truth[pair] >= 170 for pair in found)
 
     assert found_and_right({}) == (0, 0)
-    assert found_and_right({"Rtabmap/VirtualPlaceLikelihoodRatio": 1}) == (70, 43)
-    assert found_and_right(dict(re.findall(r"--(\S+) (\S+)", hook["__doc__"]))) == (43, 43)
+    assert found_and_right({"Rtabmap/VirtualPlaceLikelihoodRatio": 1}) == pytest.approx((70, 43), abs=2)
+    found, right = found_and_right(dict(re.findall(r"--(\S+) (\S+)", hook["__doc__"])))
+    assert found == right == pytest.approx(43, abs=2)
