@@ -51,11 +51,11 @@ def test_robots_at_work_together_find_one_anothers_places(servers, laps, cli, tm
 def test_a_client_that_dies_loses_nothing_and_holds_up_nobody(servers, cli, tmp_path):
     server = servers.start("--map", tmp_path / "map")
     dying, other = servers.connect(recording="rover"), servers.connect(recording="other")
+    assert "another client has" in servers.connect().ask("open", recording="rover")[0]["error"]
     for wall in range(5):
         dying.send(mural(wall))
     dying.socket.sendall(dying.message("process", bytes(10_000), image="100 100 1")[:5000])
     assert other.send(mural(3), "locate")[1]["match_id"] == "3"
-    assert "another client has" in servers.connect().ask("open", recording="rover")[0]["error"]
     dying.close()
     assert server.stdout.readline() == "rover: left after 5 frames and 0 loops\n"
     server.kill()
