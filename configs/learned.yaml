@@ -8,7 +8,3 @@ encoder:
   landmark_dimensions: 96
   words: 512
   power: 0.5
-loops:
-  chance_agreement: 0.115
-  pace: 0.4  # Patches lose their agreement sooner than dense SIFT does.
-  search_every: 1  # A search costs nothing beside the network.

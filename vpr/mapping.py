@@ -17,7 +17,7 @@ from vpr.errors import VprError
 from vpr.evaluation.workers import describe_files
 from vpr.geometry import as_pose
 from vpr.loops.detector import LoopDetector
-from vpr.loops.motion import LONGEST_STEP, Keyframe, step_from
+from vpr.loops.keyframes import LONGEST_STEP, Keyframe, step_from
 from vpr.loops.result import Verdict
 from vpr.matching.alignment import Matcher
 from vpr.parallel import ahead
@@ -121,9 +121,11 @@ class PhotoFolder:
         if last := database.last(place.recording):
             before, step = database.landmarks(last.key), LONGEST_STEP
             if before and landmarks:
-                keyframes = Keyframe(before, None, None), Keyframe(landmarks, None, None)
-                moved = step_from(*keyframes, Matcher(landmarks), self._settings.loops)
-                step = 0.0 if isinstance(moved, Verdict) else moved
+                keyframes = Keyframe(before), Keyframe(landmarks)
+                moved = step_from(
+                    *keyframes, Matcher(landmarks), self._settings.loops, database.encoder.loop_weights.pace
+                )
+                step = 0.0 if isinstance(moved, Verdict) else moved.progress
             place = replace(place, progress=last.progress + step)
             if isinstance(last.id, int) and isinstance(place.id, int):
                 # Unique, also in a folder that has grown.

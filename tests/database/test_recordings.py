@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 
 import vpr
-from vpr.cli.map import merge
 from vpr.database.place import Place
-from vpr.loops.memory import Memory
 
 
 @pytest.fixture(scope="module")
@@ -92,13 +90,3 @@ def test_the_shortlist_keeps_a_night_frames_best_matches(traverses):
             np.isin(best, database.search(query, 20)[0]) for query, best in zip(queries, exact, strict=True)
         ]
     assert np.mean(kept) >= 0.95
-
-
-def test_after_a_merge_a_revisit_still_names_its_own_first_visit(traverses, day_map, tmp_path):
-    twice = shutil.copy(day_map, tmp_path / "twice.map")
-    with vpr.LoopDetector.from_preset(map_path=twice, recording="again") as detector:
-        assert loops(detector, traverses["day_left"][:20])
-    merge([day_map, twice], tmp_path / "merged.map")
-    with vpr.LoopDetector.from_preset(map_path=tmp_path / "merged.map", read_only=True) as detector:
-        notes = [Memory(detector.database).recall(place).notes for place in detector.database.newest("again")]
-    assert {note.first_recording for note in notes} - {None} == {"twice/walk"}

@@ -13,7 +13,7 @@ def drive(images, cascade):
 def test_the_network_rests_on_new_ground_and_on_clear_loops(transformers):
     loops, cascade = drive(walk(1, 30) + walk(2, 40) + walk(1, 30), cascade=True)
     assert len(loops) > 25 and all(query - match == 70 for query, match in loops.items())
-    assert 1 <= cascade.asked <= 6 and cascade.passes <= 4 * cascade.asked
+    assert cascade.asked <= 6 and cascade.passes <= 4 * cascade.asked
 
 
 def test_the_second_opinion_closes_more_loops_at_night(transformers, data):

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vpr
+import vpr.loops.sensor
 from tests.loops.support import drive, found, loops
 from tests.scenes import mural, noisy, walk
 from vpr.features.image import rotate
@@ -16,8 +17,8 @@ LAPS = STREET + DETOUR + STREET
 def test_a_revisit_closes_loops_and_every_frame_has_a_reason():
     results = drive(LAPS)
     assert found(results, 70, 30) > 0.9
-    assert [results[i].gate for i in (0, 60, 70, 80)] == ["recent", "agreement", "threshold", "loop"]
-    assert results[70].reason == f"threshold: the score is {results[70].best.score:.2f} of 0.50"
+    assert [results[i].gate for i in (0, 60, 80)] == ["recent", "agreement", "loop"]
+    assert results[80].reason.startswith("loop: the score is 1.00, over 0.50, by appearance")
     for result in results:
         scores = [candidate.score for candidate in result.candidates]
         assert scores == sorted(scores, reverse=True) and all(0.5 < score < 1 for score in scores)
@@ -70,13 +71,14 @@ def test_a_rolled_camera_is_recognised(degrees, rolled_lap):
     assert found(drive(laps[0] + DETOUR + laps[1]), 90, 50) > 0.4
 
 
-def test_upright_frames_seldom_pay_for_roll(monkeypatch):
-    rolls, describe = [], vpr.Encoder.describe
-    monkeypatch.setattr(
-        vpr.Encoder, "describe", lambda self, image, roll: rolls.append(roll) or describe(self, image, roll)
-    )
-    drive(LAPS)
-    assert np.count_nonzero(rolls) < len(LAPS) / 6
+def test_upright_frames_seldom_pay_for_other_views(monkeypatch):
+    turned, warp = [], vpr.loops.sensor.warp
+    monkeypatch.setattr(vpr.loops.sensor, "warp", lambda *given: turned.append(given) or warp(*given))
+    drive(walk(1, 200))
+    assert 5 < len(turned) < 200 / 6
+    turned.clear()
+    drive(walk(1, 200), {"loops.max_roll": 0, "loops.zoom": False})
+    assert not turned
 
 
 @pytest.mark.parametrize("level", [0, 6, 128, 255])

@@ -1,13 +1,19 @@
 """The promises of the default settings, on real photographs."""
 
+import re
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
-import scipy.io
+from loops.streams import rearranged, recordings
 
 import vpr
 from tests.loops.support import drive, loops
 from tests.scenes import noisy, photographs
+
+MANUAL = (Path(__file__).parents[2] / "docs/loops.md").read_text(encoding="utf-8")
+CLAIMED = {name: int(recall) for name, recall in re.findall(r"^\| ([^|]+) \| \d+ \| (\d+) \|", MANUAL, re.M)}
 
 
 @pytest.fixture(scope="module")
@@ -17,21 +23,25 @@ def gardens(data):
     }
 
 
-@pytest.mark.parametrize(
-    ("first", "second", "recall"),
-    [("day_right", "day_left", 0.97), ("day_right", "night_right", 0.75), ("day_left", "night_right", 0.5)],
-)
-def test_gardens_point_has_no_false_loop(gardens, first, second, recall):
-    closed = loops(drive(gardens[first][:150] + gardens[second]))
-    assert all(query >= 150 and abs(query - 150 - match) <= 8 for query, match in closed.items())
-    assert sum(query < 300 for query in closed) >= recall * 150
+@pytest.fixture(scope="module")
+def streams(data):
+    return {stream.name: stream for stream in recordings(data)}
 
 
-def test_lip6_has_no_false_loop_and_finds_the_rolled_lap(data):
-    truth = scipy.io.loadmat(data / "lip6_outdoor/truth.mat")["truth"] > 0
-    closed = loops(drive(photographs(data / "lip6_outdoor/images")))
-    assert all(truth[max(q - 8, 0) : q + 9, max(m - 8, 0) : m + 9].any() for q, m in closed.items())
-    assert truth.any(axis=1)[list(closed)].sum() >= 0.93 * truth.any(axis=1).sum()
+def judged(stream, **columns):
+    closed = loops(drive(stream.images(), **columns))
+    return stream.judge(np.array(list(closed), int), np.array(list(closed.values()), int))
+
+
+@pytest.mark.parametrize("name", CLAIMED)
+def test_the_manuals_recall_is_reached_with_no_false_loop(streams, name):
+    recall, false = judged(streams[name])
+    assert false == 0 and round(100 * recall) >= CLAIMED[name]
+
+
+@pytest.mark.parametrize("name", ["college", "hallways", "night"])
+def test_no_order_or_rate_of_the_frames_gives_a_false_loop(streams, name):
+    assert [judged(stream)[1] for stream in (streams[name], *rearranged(streams[name]))] == [0] * 5
 
 
 @pytest.mark.parametrize("with_heights", [True, False])

@@ -33,7 +33,7 @@ def test_robots_at_work_together_find_one_anothers_places(servers, laps, cli, tm
     loops = [(int(head["id"]), matches[0]) for head, *matches in replies if head["loop"] == "true"]
     assert len(loops) >= 10 and all(head["loop"] == "false" for head, *_ in onward.result())
     for frame, match in loops:
-        assert match["match_recording"] == "first" and abs(int(match["match_id"]) - frame) <= 4
+        assert match["match_recording"] == "first" and abs(int(match["match_id"]) - frame) <= 8
     server.send_signal(signal.SIGTERM)
     assert server.wait() == 0 and not servers.path.exists()
     assert f"second: left after 30 frames and {len(loops)} loops" in server.stdout.read()

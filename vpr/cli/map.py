@@ -94,12 +94,11 @@ def merge(
     """
     from vpr.database.merging import common_encoder, merge_maps, new_map
     from vpr.database.summary import summarise
-    from vpr.loops.memory import rename_in_notes
 
     settings = resolve_settings(None, config, assignments).database
     total = sum(summarise(source)["places"] for source in sources)
     with new_map(target, settings, common_encoder(sources)) as merged:
-        for _ in track(merge_maps(sources, merged, rename_in_notes), "Merging", total):
+        for _ in track(merge_maps(sources, merged), "Merging", total):
             pass
     for line in _evictions(merged.evicted):
         print(line)

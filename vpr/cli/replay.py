@@ -18,8 +18,9 @@ from vpr.cli.terminal import progress_bar
 from vpr.config import Settings
 from vpr.errors import VprError
 from vpr.frame import Frame
-from vpr.loops.detector import LoopDetector, Prepared
+from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Result
+from vpr.loops.sensor import Prepared
 from vpr.report.optimise import Correction, correct_trajectory
 from vpr.report.output import check_output, prepare_output, write_config, write_json
 from vpr.report.run_files import RUN_FILES, RunFiles

@@ -15,6 +15,7 @@ from pydantic.fields import FieldInfo
 
 from vpr.config.database import UNCHOSEN_CAPACITY
 from vpr.config.paths import located
+from vpr.config.retired import RETIRED, upgraded
 from vpr.config.section import Section
 from vpr.config.settings import Settings
 from vpr.errors import VprError
@@ -63,7 +64,10 @@ def load_settings(
     nested: dict[str, Any] = {}
     for layer, path in zip(layers, [None, *paths, None], strict=True):
         given: set[str] = set()
-        for key, value in _flatten(layer or {}, known):
+        entries = _flatten(layer or {}, known)
+        for key, value in upgraded(entries) if path else entries:
+            if key in RETIRED:
+                raise VprError(f"the setting {key} is retired, as its number is now fitted; leave it out")
             if key in given:
                 raise VprError(f"the setting {key} is given twice; keep one")
             given.add(key)
@@ -149,7 +153,7 @@ def _flatten(
     for name, value in layer.items():
         key = prefix + str(name).strip().lower().replace("-", "_")
         is_section = any(other.startswith(key + ".") for other in known)
-        if key in known:
+        if key in known or key in RETIRED:
             yield key, _expand_exponent(value)
         elif isinstance(value, Mapping) and value:
             yield from _flatten(value, known, key + ".")

@@ -6,40 +6,13 @@ from vpr.config.section import Section
 
 
 class LoopSettings(Section):
-    threshold: float = Field(
-        default=0.5, ge=0, le=1, description="The score, from 0 to 1, that a loop needs."
+    threshold: float = Field(default=0.5, ge=0, le=1, description="The probability that a loop needs.")
+    max_roll: float = Field(
+        default=180.0, ge=0, le=180, description="Camera roll to search, in degrees; 0 is off."
     )
-    candidates: int = Field(default=6, ge=2, le=100, description="Search results verified for each keyframe.")
-    search_every: int = Field(
-        default=4, ge=1, le=100, description="Keyframes between searches while a revisit is followed clearly."
-    )
-    chance_agreement: float = Field(
-        default=0.1, gt=0, lt=1, description="The landmark agreement that unrelated images reach."
-    )
-    pace: float = Field(
-        default=1.0,
-        gt=0,
-        le=10,
-        description="Progress for each e-fold loss of agreement; lower for landmarks that lose it sooner.",
-    )
-    adaptation: int = Field(
-        default=100,
-        ge=0,
-        le=100_000,
-        description="Keyframes in the running mean taken off each query; 0 is off.",
-    )
-    memory: float = Field(
-        default=60.0, ge=0, le=1000, description="Progress over which sequence evidence fades; 0 is off."
-    )
-    judge_rivals: bool = Field(
-        default=True,
-        description="Judge a match against the query's matches elsewhere, not against chance alone.",
-    )
+    zoom: bool = Field(default=True, description="Also search a change of distance or lens, up to twofold.")
     cascade: bool = Field(
         default=False, description="Ask the `learned` preset's network about doubtful keyframes."
-    )
-    max_roll: float = Field(
-        default=45.0, ge=0, le=90, description="Camera roll to search, in degrees; 0 is off."
     )
     keyframe_shift: float = Field(
         default=0.5,
@@ -48,7 +21,7 @@ class LoopSettings(Section):
         description="Landmark cells that the view must move for a keyframe; 0 keeps all.",
     )
     recent_progress: float = Field(
-        default=12.0,
+        default=6.0,
         ge=0,
         le=1000,
         description="Progress after a place goes out of sight until it can match.",

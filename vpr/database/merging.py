@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from vpr.config.database import DatabaseSettings
 from vpr.database.mapfile import drafting, required_encoder, writer_lock
 from vpr.database.place import Place
-from vpr.database.places import PlaceDatabase, Rename
+from vpr.database.places import PlaceDatabase
 from vpr.errors import VprError
 
 if TYPE_CHECKING:
@@ -42,12 +42,12 @@ def common_encoder(sources: Sequence[Path]) -> "Encoder":
     return encoder
 
 
-def merge_maps(sources: Sequence[Path], merged: PlaceDatabase, rename: Rename) -> Iterator[Place]:
+def merge_maps(sources: Sequence[Path], merged: PlaceDatabase) -> Iterator[Place]:
     """Yield each place as it is copied."""
     for source in sources:
         with PlaceDatabase(merged.settings, merged.encoder, source, read_only=True) as other:
             names = {name: _claim(merged, name, source.stem) for name in other.recordings}
-            yield from merged.absorb(other, names, rename)
+            yield from merged.absorb(other, names)
 
 
 def _claim(database: PlaceDatabase, name: str, origin: str) -> str:

@@ -3,7 +3,7 @@
 import atexit
 import json
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count as count_from
 from pathlib import Path
@@ -28,9 +28,6 @@ if TYPE_CHECKING:
 
 _CACHED_PLACES = 20_000
 _LANDMARKS = "landmarks"
-
-# Mends a place's attachments, given the new name of each recording.
-Rename = Callable[[dict[str, bytes], Mapping[str, str]], None]
 
 
 class PlaceDatabase:
@@ -125,7 +122,7 @@ class PlaceDatabase:
                 novelty = self._catalogue.novelty(last.key) + (step if is_new and 0 < step < np.inf else 0.0)
             return self._insert(place, novelty, packed, blobs)
 
-    def absorb(self, other: "PlaceDatabase", names: Mapping[str, str], rename: Rename) -> Iterator[Place]:
+    def absorb(self, other: "PlaceDatabase", names: Mapping[str, str]) -> Iterator[Place]:
         """Copy in another map's places, yielding each; `names` maps its recordings to new ones here."""
         other.flush()
         for place in other:
@@ -133,7 +130,6 @@ class PlaceDatabase:
                 novelty, packed = other._catalogue.novelty(place.key), other._index.packed([place.key])[0]
                 rows = other._store.rows(schema.ATTACHMENTS, "key = ?", place.key)
                 blobs = {name: data for _, name, data in rows}
-            rename(blobs, names)
             yield self.restore(replace(place, recording=names[place.recording]), novelty, packed, blobs)
 
     def restore(self, place: Place, novelty: float, packed: np.ndarray, blobs: Mapping[str, bytes]) -> Place:
@@ -269,6 +265,11 @@ class PlaceDatabase:
     def similarities(self, vector: np.ndarray, keys: Iterable[int]) -> np.ndarray:
         with self._lock:
             return self._index.score(self._checked(vector, 1), self._packed(keys))
+
+    def packed_vectors(self, keys: Iterable[int]) -> np.ndarray:
+        """The whole-image vectors as they are kept, a row each."""
+        with self._lock:
+            return np.ascontiguousarray(self._index.packed([int(key) for key in keys])[:, 0])
 
     def vectors(self, key: int) -> np.ndarray:
         with self._lock:

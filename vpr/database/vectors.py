@@ -93,6 +93,24 @@ def best_products(query: np.ndarray, places: np.ndarray, slots: np.ndarray) -> n
     return products.reshape(-1, places.shape[1]).max(axis=1)
 
 
+def mutual_products(packed: np.ndarray) -> np.ndarray:
+    """The dot products of packed rows with each other."""
+    scales = _scales(packed)
+    return _gram(packed) * scales * scales.T
+
+
+@kernel
+def _gram(rows: np.ndarray) -> np.ndarray:
+    gram, wide = np.empty((len(rows), len(rows)), np.float32), np.empty(rows.shape[1] - SCALE_BYTES, np.int16)
+    for i in range(len(rows)):
+        for column in range(len(wide)):
+            wide[column] = rows[i, column]
+        products = _products(wide, rows, np.arange(i + 1))
+        for j in range(i + 1):
+            gram[i, j] = gram[j, i] = products[j]
+    return gram
+
+
 class BulkProduct:
     """The dot products of many packed rows with fixed ones, in bytes, at a third of the cost in floats."""
 

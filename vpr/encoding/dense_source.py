@@ -82,8 +82,10 @@ class FusedSums:
             np.empty(8 << 20, np.uint8)
         self._layout = lru_cache(maxsize=4)(self._find_layout)
 
-    def __call__(self, grey: np.ndarray, roll: float) -> tuple[Sums, Landmarks]:
-        settings, scales = self._settings, self._grid.scales(grey, roll)
+    def __call__(
+        self, grey: np.ndarray, roll: float, hidden: np.ndarray | None = None
+    ) -> tuple[Sums, Landmarks]:
+        settings, scales = self._settings, self._grid.scales(grey, roll, hidden)
         dense = self._vocabulary.accumulate(scales, tiles.CUTS if settings.tiles else ())
         entropies = None
         if settings.sde:

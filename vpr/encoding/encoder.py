@@ -19,6 +19,7 @@ from vpr.encoding.aggregations.base import Sums
 from vpr.encoding.dense_source import DenseSift, FusedSums, can_fuse
 from vpr.encoding.description import Description
 from vpr.encoding.embedding import grid_landmarks
+from vpr.encoding.loop_weights import LoopWeights
 from vpr.encoding.model import Model
 from vpr.encoding.model_fit import check_fit, training_record
 from vpr.encoding.normalise import unit
@@ -27,7 +28,7 @@ from vpr.encoding.stored_source import StoredSource, source_facts
 from vpr.encoding.tables import look_up
 from vpr.encoding.whitening import reduce
 from vpr.errors import VprError
-from vpr.features.image import is_blank, to_grey
+from vpr.features.image import is_blank, stretched, to_grey
 from vpr.features.landmarks import Landmarks
 from vpr.features.local import FeatureSource, LocalFeatures
 from vpr.parallel import batches
@@ -100,6 +101,20 @@ class Encoder:
             described += list(map(self._aggregate, batch, self.source.extract(batch, roll)))
         return described
 
+    def describe_part(self, working: np.ndarray, hidden: np.ndarray | None) -> Description:
+        """With landmarks, but none where `hidden` is true. Dense features leave it out of the vector too."""
+        if self._fused:
+            sums, landmarks = self._fused(working, 0.0, hidden)
+            return self._finish(working, [sums], landmarks)
+        description = self.with_landmarks(self.describe_working([working])[0], working)
+        if hidden is None or not (whole := description.landmarks) or not whole.grid.size:
+            return description
+        return replace(description, landmarks=whole.without(stretched(hidden, whole.grid.shape)))
+
+    @cached_property
+    def loop_weights(self) -> LoopWeights:
+        return LoopWeights.of(self.model, self.settings.features)
+
     def sums(self, image: np.ndarray) -> list[Sums]:
         """The costly part of `describe`. `pipeline.vectors` finishes it, under any normalisation."""
         assert self.pipeline
@@ -149,7 +164,8 @@ class Encoder:
         """Everything needed to make the same encoder on another machine, but for a network's weights."""
         mask = {} if self.source.mask is None else {"mask": cv2.imencode(".png", self.source.mask)[1]}
         settings = self.settings.model_dump(mode="json")
-        info = {"settings": settings, "model": self.model.info, "sums": self._stores_sums}
+        model = self.model.info | {"loop_weights": self.loop_weights.to_json()}
+        info = {"settings": settings, "model": model, "sums": self._stores_sums}
         return Model(self.model.arrays | mask, info | {"network": source_facts(self.source)}).to_bytes()
 
     def __reduce__(self) -> tuple:

@@ -7,7 +7,7 @@ import numpy as np
 
 from vpr.config.encoder import EncoderSettings
 from vpr.features import rootsift
-from vpr.features.image import resize, rotate, to_grey, working_size
+from vpr.features.image import resize, rotate, stretched, to_grey, working_size
 from vpr.features.rootsift import Scale
 
 
@@ -20,8 +20,13 @@ class DenseGrid:
         grey = to_grey(image)
         return resize(grey, working_size(grey.shape, self._settings.side, self._settings.fit))
 
-    def scales(self, grey: np.ndarray, roll: float = 0.0) -> list[tuple[Scale, np.ndarray]]:
-        """For each bin size, smallest first: the pooled gradients, and which descriptors may be used."""
+    def scales(
+        self, grey: np.ndarray, roll: float = 0.0, hidden: np.ndarray | None = None
+    ) -> list[tuple[Scale, np.ndarray]]:
+        """For each bin size, smallest first: the pooled gradients, and which descriptors may be used.
+
+        `hidden`, of any size, is laid over the descriptors, and leaves out those where it is true.
+        """
         settings = self._settings
         turned = rotate(grey, roll) if roll else np.require(grey, requirements=["C", "W"])
         scales = []
@@ -31,7 +36,10 @@ class DenseGrid:
             clear = self._clear(grey.shape, size, roll)[
                 int(scale.first) :: scale.step, int(scale.first) :: scale.step
             ]
-            scales.append((scale, np.ascontiguousarray(clear[: scale.rows, : scale.columns])))
+            clear = np.ascontiguousarray(clear[: scale.rows, : scale.columns])
+            if hidden is not None and clear.size:
+                clear = clear & ~stretched(hidden, clear.shape)
+            scales.append((scale, clear))
         return scales
 
     def _find_clear(self, shape: tuple[int, int], size: int, roll: float) -> np.ndarray:

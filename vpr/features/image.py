@@ -45,6 +45,11 @@ def rotate(image: np.ndarray, degrees: float, border: int = cv2.BORDER_REPLICATE
     return cv2.warpAffine(image, matrix, (width, height), borderMode=border)
 
 
+def stretched(flags: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A boolean mask at another size."""
+    return cv2.resize(flags.astype(np.uint8), shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT) > 0
+
+
 def is_blank(grey: np.ndarray) -> bool:
     """Whether an image holds only smooth shading and sensor noise, as when black or overexposed."""
     if min(grey.shape) < 32:

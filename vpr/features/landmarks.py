@@ -31,6 +31,17 @@ class Landmarks:
         kept[0::2], kept[1::2] = self.grid[0::2, : columns - 1 : 2], self.grid[1::2, 1::2]
         return Landmarks(kept, chequered=True)
 
+    def without(self, hidden: np.ndarray) -> "Landmarks":
+        """Emptied where `hidden`, which has the grid's rows and columns, is true."""
+        return Landmarks(self.grid * ~hidden[..., None], self.chequered)
+
+    @property
+    def descriptors(self) -> np.ndarray:
+        """A row for each cell. Read-only, as they come from a map, so that one kernel serves all."""
+        descriptors = self.grid.reshape(-1, self.grid.shape[2])
+        descriptors.flags.writeable = False
+        return descriptors
+
     @property
     def cells(self) -> np.ndarray:
         """The x (first row) and y of each descriptor, in cells from the middle of the image."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,32 +16,26 @@ from vpr.database.mapfile import stored_encoder
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
 from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
-from vpr.encoding.description import Description
 from vpr.encoding.encoder import Encoder
+from vpr.errors import VprError
 from vpr.frame import Camera, Frame, FrameId
 from vpr.geometry import GpsFix
-from vpr.loops.cascade import PICTURE, Cascade, make_picture, second_encoder
-from vpr.loops.geotags import Odometer
+from vpr.loops.cues.network import PICTURE, Cascade, make_picture, second_encoder
+from vpr.loops.decision import Decision
+from vpr.loops.keyframes import LONGEST_STEP, Keyframe, Step, glimpse
 from vpr.loops.locate import Locator
 from vpr.loops.memory import NOTES, Memory, Notes
-from vpr.loops.motion import LONGEST_STEP, Keyframe, glimpse, step_from
+from vpr.loops.odometer import Odometer
 from vpr.loops.poses import Poses
+from vpr.loops.query import Query
+from vpr.loops.recognition import Recogniser
 from vpr.loops.result import Candidate, Result, Verdict
-from vpr.loops.tracker import Query, Tracker
+from vpr.loops.sensor import Prepared, Sensor
+from vpr.loops.views import UPRIGHT
 from vpr.matching.alignment import Matcher
 
+MAX_SENSORS = 16
 _SAVE_EVERY = 100  # Keyframes between copies of the running state, which a crash may set back that far.
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Prepared:
-    """The work on a frame that does not depend on earlier frames."""
-
-    description: Description
-    matcher: Matcher
-    keyframe: Keyframe
-    working: np.ndarray  # The image as the encoder sees it.
-    attachments: dict[str, bytes] | None = None  # Otherwise made only if the frame becomes a place.
 
 
 class LoopDetector:
@@ -64,7 +58,7 @@ class LoopDetector:
         self.settings = settings.model_copy(update={"encoder": self.encoder.settings})
         second = second_encoder(settings.encoder.network, self.encoder) if settings.loops.cascade else None
         self.database = PlaceDatabase(settings.database, self.encoder, map_path, read_only=read_only)
-        self.cascade = Cascade(self.database, second, settings.loops.threshold) if second else None
+        self.cascade = Cascade(self.database, second) if second else None
         self._begin(recording, owns_database=True)
 
     def another(self, recording: str | None = None) -> "LoopDetector":
@@ -78,14 +72,17 @@ class LoopDetector:
         """Set all that is not shared with `another`."""
         settings, self._owns_database = self.settings, owns_database
         self._recording_name, self._memory = recording, Memory(self.database)
-        self._tracker = Tracker(self.database, self._memory, settings.loops, self.cascade)
         self.poses = Poses(self.database, settings.metric)
         self._locator = Locator(self.database, settings.loops, self.poses)
+        self._sensors: dict[str, Sensor] = {}
+        self._recogniser = Recogniser(self.database, settings.loops, self._sensors, self.poses, self.cascade)
         self._frames = self._keyframes = 0
         self._progress, self._odometer = 0.0, Odometer()
-        self._last: Keyframe | None = None
-        if recording in self.database.recordings and not self.database.read_only:
-            self._resume()
+        resumes = recording in self.database.recordings and not self.database.read_only
+        self._resumed = self.database.last(self.recording) if resumes else None
+        if last := self._resumed:
+            self._progress, self._odometer = last.progress, Odometer(self._memory.recall(last))
+            self._frames = last.id + 1 if isinstance(last.id, int) else 0
 
     @classmethod
     def from_preset(
@@ -109,7 +106,7 @@ class LoopDetector:
     @property
     def notes(self) -> list[str]:
         """What a user should know about the frames so far, a line each."""
-        return self.poses.notes
+        return [note for sensor in self._sensors.values() for note in sensor.notes] + self.poses.notes
 
     def process(
         self,
@@ -122,9 +119,11 @@ class LoopDetector:
         depth: np.ndarray | None = None,
         right: np.ndarray | None = None,
         camera: Camera | ArrayLike | None = None,
+        sensor: str | None = None,
     ) -> Result:
         """Look for a loop, then keep the frame as a place if it shows a new view. See docs/api.md."""
-        return self.process_frame(Frame(image, stamp, id, pose, gps, depth, right, camera))  # type: ignore[arg-type]
+        frame = Frame(image, stamp, id, pose, gps, depth, right, camera, sensor=sensor or "")  # type: ignore[arg-type]
+        return self.process_frame(frame)
 
     def prepare(self, frame: Frame) -> Prepared:
         """Do ahead of time all that can be, for `process_frame`."""
@@ -133,35 +132,36 @@ class LoopDetector:
         return prepared if self.database.read_only else replace(prepared, attachments=self.attachments(frame))
 
     def process_frame(self, frame: Frame, prepared: Prepared | None = None) -> Result:
-        prepared = prepared or self._encode(frame)
-        description, matcher, keyframe = prepared.description, prepared.matcher, prepared.keyframe
+        sensor, prepared = self._sensor(frame.sensor), prepared or self._encode(frame)
         frame_id = self._frames if frame.id is None else frame.id
         self._frames += 1
-        answer = partial(Result, frame_id, frame.stamp)
-        if description.blank:
-            return answer("blank", "blank: under 1% of the image has edges above its noise")
-        step = step_from(self._last, keyframe, matcher, self.settings.loops) if self._last else LONGEST_STEP
-        if isinstance(step, Verdict):
-            return answer(step.gate, str(step), vector=description.vector)
+        if prepared.description.blank:
+            return Result(
+                frame_id, frame.stamp, "blank", "blank: under 1% of the image has edges above its noise"
+            )
+        answer = partial(Result, frame_id, frame.stamp, vector=prepared.description.vector)
 
-        self.poses.observe(frame)
-        self._last, self._progress = keyframe, self._progress + step
-        travelled, notes = self._odometer.advance(frame.pose, frame.gps, continuous=step < LONGEST_STEP)
-        geotags = frame.stamp, frame.pose, frame.gps
-        place = Place(frame_id, self.recording, *geotags, frame.name, travelled, self._progress)
-        rolled = partial(self._describe, frame.image, prepared.working)
-        measure = cache(lambda earlier: self.poses.measure(frame, earlier).constraint)
-        decision = self._tracker.decide(
-            Query(frame, place, notes, step, description, matcher, rolled, measure)
-        )
-        if decision.revisited:
-            notes = notes.revisiting(decision.revisited, self.recording)
-        verdict, candidates = decision.verdict, decision.candidates
-        loop = candidates[0] if candidates else None
-        if loop:
+        keyframe = sensor.keyframe(prepared)
+        if isinstance(keyframe, Verdict):
+            return answer(keyframe.gate, str(keyframe))
+        prepared, step = keyframe
+        query = self._advance(sensor, frame, frame_id, prepared, step)
+
+        if weighing := self._recogniser.recognise(
+            sensor, query, prepared.working
+        ):  # Propose, measure, weigh.
+            weighing.commit()  # Filter.
+            verdict, candidates, best = weighing.decide(self.settings.loops.threshold)
+        else:
+            verdict, candidates, best = Decision(sensor.recency.explain(query.place))
+        if loop := next(iter(candidates), None):
+            sensor.views.confirm()
             self.poses.count_loop(frame, loop.constraint)
-        kept = None if self.database.read_only else self._keep(frame, prepared, place, notes, loop)
-        return answer(verdict.gate, str(verdict), loop, candidates, decision.best, kept, description.vector)
+        sensor.agreement = loop.agreement if loop else 0.0
+
+        place = None if self.database.read_only else self._keep(sensor, query, prepared, loop)
+        reset = self._odometer.was_reset
+        return answer(verdict.gate, str(verdict), loop, candidates, best, place, odometry_reset=reset)
 
     def attachments(self, frame: Frame) -> dict[str, bytes]:
         """The pictures that a place keeps."""
@@ -180,18 +180,24 @@ class LoopDetector:
     ) -> list[Candidate]:
         """The places most like a single image, best first. Nothing is added; only poses are verified."""
         frame = Frame(image, gps=gps, camera=camera)  # type: ignore[arg-type]
-        description = self._describe(image, self.encoder.source.working_image(image))
+        description = self.encoder.with_landmarks(self.encoder.describe(image), image)
         return self._locator.locate(frame, description, top)
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, rather than on the first frames."""
         noise = np.random.default_rng(0).integers(0, 256, (4, 30, 40), np.uint8)
+        images = noise.repeat(8, axis=1).repeat(8, axis=2)
         with PlaceDatabase(self.settings.database, self.encoder) as scratch:
-            for index, image in enumerate(noise.repeat(8, axis=1).repeat(8, axis=2)):
-                prepared = self.prepare(Frame(image))
-                scratch.add(Place(index, "warm-up"), prepared.description)
-                scratch.search(prepared.description.vector, 1)
-                prepared.matcher.align(scratch.landmarks(index))
+            loops = self.settings.loops.model_copy(update={"recent_progress": 0.0})
+            sensor = Sensor("", scratch, Memory(scratch), loops)
+            recogniser = Recogniser(scratch, loops, {"": sensor}, Poses(scratch, self.settings.metric), None)
+            for index, image in enumerate(images):
+                prepared, place = self.prepare(Frame(image)), Place(index, "warm-up")
+                scratch.add(place, prepared.description)
+                sensor.keyframe(prepared)
+                seen = prepared.description.vector, prepared.matcher
+                query = Query(Frame(image), place, Notes(), 1.0, UPRIGHT, *seen)
+                recogniser.recognise(sensor, query, prepared.working)
         self.database.search(prepared.description.vector, 1)
         if self.cascade:
             self.cascade.landmarks(make_picture(image), 0.0)
@@ -201,7 +207,8 @@ class LoopDetector:
 
     def reset(self) -> None:
         """Forget the sequences being followed and distrust earlier poses. The map keeps every place."""
-        self._tracker.reset()
+        for sensor in self._sensors.values():
+            sensor.reset()
         self._odometer.lose()
         self.poses.reset()
 
@@ -209,7 +216,7 @@ class LoopDetector:
         try:
             if self._keyframes:
                 self._keyframes = 0
-                self._tracker.save()
+                self._save()
         finally:
             if self._owns_database:
                 self.database.close()
@@ -220,37 +227,52 @@ class LoopDetector:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _sensor(self, name: str) -> Sensor:
+        if name not in self._sensors:
+            if len(self._sensors) == MAX_SENSORS:
+                raise VprError(
+                    f"a detector takes {MAX_SENSORS} cameras; give each one name, for all its frames"
+                )
+            self._sensors[name] = Sensor(name, self.database, self._memory, self.settings.loops)
+            if self._resumed:
+                self._sensors[name].resume(self._resumed)
+        return self._sensors[name]
+
     def _encode(self, frame: Frame) -> Prepared:
         working = self.encoder.source.working_image(frame.image)
-        description = self._describe(frame.image, working)
+        description = self.encoder.with_landmarks(self.encoder.describe_working([working])[0], frame.image)
         matcher = Matcher(description.landmarks)
         keyframe = Keyframe(matcher.landmarks.thinned(), glimpse(working), frame.pose)
         return Prepared(description, matcher, keyframe, working)
 
-    def _describe(self, image: np.ndarray, working: np.ndarray, roll: float = 0.0) -> Description:
-        return self.encoder.with_landmarks(self.encoder.describe_working([working], roll)[0], image, roll)
+    def _advance(self, sensor: Sensor, frame: Frame, id: FrameId, prepared: Prepared, moved: Step) -> Query:
+        """Move the body on to a keyframe. Its progress is that of whichever camera has seen most change."""
+        step, before = moved.progress, self._progress if sensor.progress is None else sensor.progress
+        self._progress = sensor.progress = max(self._progress, before + step)
+        travelled, notes = self._odometer.advance(frame.pose, frame.gps, continuous=step < LONGEST_STEP)
+        place = Place(
+            id, self.recording, frame.stamp, frame.pose, frame.gps, frame.name, travelled, self._progress
+        )
+        for other in self._sensors.values():
+            other.recency.advance(place, moved.slide if other is sensor else 0)
+        if self._odometer.was_reset:
+            self.poses.reset()
+        self.poses.observe(frame)
+        seen = prepared.description.vector, prepared.matcher
+        return Query(frame, place, replace(notes, sensor=sensor.name), step, UPRIGHT, *seen)
 
-    def _keep(
-        self, frame: Frame, prepared: Prepared, place: Place, notes: Notes, loop: Candidate | None
-    ) -> Place:
+    def _keep(self, sensor: Sensor, query: Query, prepared: Prepared, loop: Candidate | None) -> Place:
         description = replace(prepared.description, landmarks=prepared.keyframe.landmarks)
-        attachments = (prepared.attachments or self.attachments(frame)) | {NOTES: notes.to_bytes()}
-        attachments |= self.poses.attachments(frame)
-        place = self.database.add(place, description, attachments, loop.place.key if loop else None)
-        self.poses.keep(frame, place)
-        self._tracker.recency.add(self._memory.remember(place, notes, description.landmarks))
+        attachments = prepared.attachments or self.attachments(query.frame)
+        attachments = attachments | {NOTES: query.notes.to_bytes()} | self.poses.attachments(query.frame)
+        place = self.database.add(query.place, description, attachments, loop.place.key if loop else None)
+        self.poses.keep(query.frame, place)
+        sensor.recency.add(self._memory.remember(place, query.notes, description.landmarks))
         self._keyframes += 1
         if self._keyframes % _SAVE_EVERY == 0:
-            self._tracker.save()
+            self._save()
         return place
 
-    def _resume(self) -> None:
-        """Take up a recording where it stopped."""
-        if (last := self.database.last(self.recording)) is None:
-            return
-        remembered = self._memory.recall(last)
-        self._progress, self._odometer = last.progress, Odometer(remembered)
-        self._frames = last.id + 1 if isinstance(last.id, int) else 0
-        if remembered.landmarks is not None:
-            self._last = Keyframe(remembered.landmarks, None, last.pose)
-        self._tracker.recency.resume(self.database.newest(self.recording), self._memory)
+    def _save(self) -> None:
+        for sensor in self._sensors.values():
+            sensor.save()

@@ -12,7 +12,7 @@ from vpr.encoding.description import Description
 from vpr.encoding.normalise import unit
 from vpr.frame import Frame
 from vpr.geometry import GpsFix, invert
-from vpr.loops.geotags import gps_sigma
+from vpr.loops.odometer import gps_sigma
 from vpr.loops.poses import Poses
 from vpr.loops.result import Candidate
 from vpr.matching.alignment import Matcher, combine
@@ -54,7 +54,7 @@ class Locator:
 
     def _ranked(self, description: Description, top: int, gps: GpsFix | None) -> list[Candidate]:
         database, vector = self._database, description.vector
-        if self._settings.adaptation > 0 and database.encoder.is_dot_product:
+        if database.encoder.is_dot_product:
             share = np.float32(len(database) / (len(database) + _PRIOR_PLACES))
             vector = unit(vector - share * database.mean())
         near = database.near(gps, self._settings.radius + 4 * gps_sigma(gps)) if gps else ()

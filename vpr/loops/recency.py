@@ -6,65 +6,63 @@ from itertools import islice
 
 from vpr.config.loops import LoopSettings
 from vpr.database.place import Place
-from vpr.loops.memory import Memory, Remembered
+from vpr.loops.memory import Remembered
 from vpr.loops.result import Verdict
-from vpr.matching.alignment import Matcher
 
-_GRAIN = 1.0  # Sight is judged to within this much progress, which spares most of the comparisons.
+# A place goes out of sight when the picture has slid by this share of its width. Going straight on, the
+# distance stays in view and the foreground tends to repeat itself, so that takes this much progress.
+_TURNED_AWAY, _LONGEST_SIGHT = 0.4, 24.0
 _USUAL_SIGHT = 3.0
-_LONGEST_SIGHT = 30.0  # In progress. A view that never changes, such as a horizon, must not hide the map.
-_MAX_WAITING = 5000  # Nor must a clock or an odometer that crawls.
+_MAX_WAITING = 5000  # A clock or an odometer that crawls must not hide the map.
 
 
 class Recency:
     """A place passes through three queues: in sight, out of sight, and waiting on the clock and odometer."""
 
     def __init__(self, settings: LoopSettings) -> None:
-        self._settings, self._next_look = settings, 0.0
-        self._in_sight: deque[Remembered] = deque(maxlen=_MAX_WAITING)
+        self._settings, self._gaze = settings, 0j  # The sum of the slides.
+        self._in_sight: deque[tuple[Remembered, complex]] = deque(maxlen=_MAX_WAITING)
         self._left: deque[tuple[Remembered, float]] = deque(maxlen=_MAX_WAITING)
         self._waiting: deque[Place] = deque(maxlen=_MAX_WAITING)
 
     def add(self, remembered: Remembered) -> None:
-        self._in_sight.append(remembered)
+        self._in_sight.append((remembered, self._gaze))
 
-    def resume(self, newest_first: Iterable[Place], memory: Memory) -> None:
+    def resume(self, last: Place, newest_first: Iterable[Remembered]) -> None:
         """Refill the queues from a saved recording, which does not say when each place went out of sight."""
-        last = None
-        for place in islice(newest_first, _MAX_WAITING):
-            last = last or place
-            since = last.progress - place.progress - _USUAL_SIGHT
+        for remembered in islice(newest_first, _MAX_WAITING):
+            since = last.progress - remembered.place.progress - _USUAL_SIGHT
             if since < 0:
-                self._in_sight.appendleft(memory.recall(place))
+                self._in_sight.appendleft((remembered, self._gaze))
             elif since < self._settings.recent_progress:
-                self._left.appendleft((memory.recall(place), last.progress - since))
-            elif self._by_instruments(place, last):
-                self._waiting.appendleft(place)
+                self._left.appendleft((remembered, last.progress - since))
+            elif self._by_instruments(remembered.place, last):
+                self._waiting.appendleft(remembered.place)
             else:
                 break
 
-    def advance(self, now: Place, matcher: Matcher, in_sight: float) -> None:
-        """`in_sight` is the agreement above which a place still shares the view."""
-        while self._in_sight and now.progress >= self._next_look:
-            oldest = self._in_sight[0]
-            is_near = now.progress - oldest.place.progress < _LONGEST_SIGHT
-            if is_near and matcher.align(oldest.landmarks).agreement > in_sight:
-                self._next_look = now.progress + _GRAIN
+    def advance(self, now: Place, slide: complex) -> None:
+        self._gaze += slide
+        while self._in_sight:
+            oldest, gaze = self._in_sight[0]
+            if (
+                abs(self._gaze - gaze) < _TURNED_AWAY
+                and now.progress - oldest.place.progress < _LONGEST_SIGHT
+            ):
                 break
-            while self._in_sight and self._in_sight[0].place.progress < oldest.place.progress + _GRAIN:
-                self._left.append((self._in_sight.popleft(), now.progress))
+            self._left.append((self._in_sight.popleft()[0], now.progress))
         while self._left and now.progress - self._left[0][1] >= self._settings.recent_progress:
             self._waiting.append(self._left.popleft()[0].place)
         while self._waiting and self._by_instruments(self._waiting[0], now) is None:
             self._waiting.popleft()
 
     def hidden(self) -> list[int]:
-        recent = [*self._waiting, *(left.place for left, _ in self._left), *(r.place for r in self._in_sight)]
-        return [place.key for place in recent]
+        seen = (remembered.place for queue in (self._left, self._in_sight) for remembered, _ in queue)
+        return [place.key for place in (*self._waiting, *seen)]
 
     def trailing(self) -> Remembered | None:
-        """The oldest place that is recent by sight. A true loop must beat the view of where we just were."""
-        return self._left[0][0] if self._left else self._in_sight[0] if self._in_sight else None
+        """The oldest place that is recent by sight: where the robot has just been."""
+        return next((queue[0][0] for queue in (self._left, self._in_sight) if queue), None)
 
     def explain(self, now: Place) -> Verdict:
         """Why even the oldest hidden place cannot match."""

@@ -25,11 +25,12 @@ class Verdict:
 @dataclass(frozen=True, eq=False, slots=True)
 class Candidate:
     place: Place
-    score: float  # From 0 to 1; see docs/loops.md.
-    similarity: float  # The cosine of the two vectors, with the environment's mean taken off the query.
+    score: float  # The probability of a loop; from `locate`, only a rank. See docs/loops.md.
+    similarity: float  # The cosine of the two vectors, with the environment's mean taken off.
     agreement: float = 0.0  # How well the landmarks of this one pair of images line up, from 0 to 1.
     constraint: Constraint | None = None
     map_pose: np.ndarray | None = None  # From `locate`: the query's body, or its camera if it has no mount.
+    sensor: str = ""  # The camera that took the place.
 
     @property
     def match_id(self) -> FrameId:
@@ -51,3 +52,4 @@ class Result:
     best: Candidate | None = None  # The best that passed every check but the threshold.
     place: Place | None = None  # This frame, if it became a place.
     vector: np.ndarray | None = None  # This frame's descriptor, unless it is blank.
+    odometry_reset: bool = False  # This keyframe's pose does not relate to the last one's.

@@ -1,4 +1,4 @@
-"""Spatial verification: landmarks that choose each other, and whose neighbours move as they do."""
+"""Aligning two views: landmarks that choose each other, and whose neighbours move as they do."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,11 @@ Score = TypeVar("Score", float, np.ndarray)
 
 class Alignment(NamedTuple):
     agreement: float  # Near 0 for unrelated images, 1 for the same image.
-    shift: float  # How far the agreeing landmarks moved on average, in cells.
+    shift: float  # How far the agreeing landmarks moved on average, in cells ...
+    slide: complex = 0j  # ... and where to, as x + iy.
+    # For each of the place's landmarks:
+    nearest: np.ndarray = np.zeros(0, np.int32)  # The query's most similar, as `find_best` gives it.
+    support: np.ndarray = np.zeros(0, np.float32)  # Its share of the squared agreement.
 
 
 class Matcher:
@@ -35,17 +39,15 @@ class Matcher:
         descriptors = query.grid.reshape(-1, query.grid.shape[2])
         bias = _offset_bias(descriptors)
         self._columns, self._cells = pack_columns(descriptors, bias), query.cells
-        self.coverage = np.count_nonzero(bias != NEVER) / max(len(bias), 1)  # The share with texture.
+        self.textured = bias != NEVER
+        self.coverage = np.count_nonzero(self.textured) / max(len(bias), 1)
 
     def align(self, place: Landmarks | None) -> Alignment:
         if place is None or not (place.grid.size and self._cells.size):
             return Alignment(0.0, 0.0)
         place = place.thinned()
-        rows, columns, dimensions = place.grid.shape
-        descriptors = place.grid.reshape(-1, dimensions)
-        descriptors.flags.writeable = False  # As they come from a map, so that one kernel serves both.
-        support, shift = _align(descriptors, place.cells, self._columns, self._cells)
-        return Alignment(math.sqrt(support / _full_support(rows, columns, place.chequered)), shift)
+        full = _full_support(*place.grid.shape[:2], place.chequered)
+        return Alignment(*_align(place.descriptors, place.cells, self._columns, self._cells, full))
 
 
 def rerank(query: Landmarks, places: Sequence[Landmarks], similarities: np.ndarray) -> np.ndarray:
@@ -65,7 +67,7 @@ def _full_support(rows: int, columns: int, chequered: bool) -> int:
     matches = np.full((4, cells.shape[1] + _LANES), _NOWHERE, np.int16)
     matches[:2, :-_LANES] = cells
     matches[2:] = 0
-    return max(1, _support(matches, cells.shape[1])[0])
+    return max(1, int(_support(matches, cells.shape[1]).sum()))
 
 
 @kernel
@@ -83,8 +85,8 @@ def _offset_bias(descriptors: np.ndarray) -> np.ndarray:
 
 @kernel
 def _align(
-    place: np.ndarray, place_cells: np.ndarray, query: Columns, query_cells: np.ndarray
-) -> tuple[int, float]:
+    place: np.ndarray, place_cells: np.ndarray, query: Columns, query_cells: np.ndarray, full_support: int
+) -> tuple[float, float, complex, np.ndarray, np.ndarray]:
     count, dimensions = place.shape
     rows = np.full((-(-count // ROW_BLOCK) * ROW_BLOCK, dimensions), BYTE_OFFSET, np.int8)
     source, target = place.reshape(-1), rows.reshape(-1)
@@ -94,21 +96,31 @@ def _align(
     find_best(rows.view(np.int32), query, of_place, of_query)
 
     matches = np.full((4, count + _LANES), _NOWHERE, np.int16)  # x, y and the shift in each.
-    found = 0
+    matched, found = np.empty(count, np.int32), 0
     for i in range(count):
         j = of_place[i] & INDEX_MASK
         if of_place[i] >> INDEX_BITS > 0 and of_query[j] & INDEX_MASK == i:
             for axis in range(2):
                 matches[axis, found] = place_cells[axis, i]
                 matches[2 + axis, found] = query_cells[axis, j] - place_cells[axis, i]
+            matched[found] = i
             found += 1
-    return _support(matches, found)
+    pairs, support = _support(matches, found), np.zeros(count, np.float32)
+    all_pairs, moved, across, down = 0, 0.0, 0, 0
+    for k in range(found):
+        support[matched[k]] = pairs[k] / full_support
+        all_pairs += pairs[k]
+        across, down = across + pairs[k] * matches[2, k], down + pairs[k] * matches[3, k]
+        moved += pairs[k] * math.sqrt(matches[2, k] ** 2 + matches[3, k] ** 2)
+    weight = 1 / max(all_pairs, 1)
+    slide = complex(across * weight, down * weight)
+    return math.sqrt(all_pairs / full_support), moved * weight, slide, of_place, support
 
 
 @kernel
-def _support(matches: np.ndarray, count: int) -> tuple[int, float]:
-    """How many pairs of matches support each other, and their mean shift."""
-    support, moved = 0, 0.0
+def _support(matches: np.ndarray, count: int) -> np.ndarray:
+    """How many other matches support each."""
+    support = np.empty(count, np.int32)
     for i in range(count):
         x, y, dx, dy = matches[0, i], matches[1, i], matches[2, i], matches[3, i]
         alike = splat(np.int16(0), _LANES)
@@ -117,10 +129,8 @@ def _support(matches: np.ndarray, count: int) -> tuple[int, float]:
             excess = maximum(_gap(matches, 2, j, dx) - _SLACK_ACROSS, _gap(matches, 3, j, dy) - _SLACK_DOWN)
             excess = maximum(excess, maximum(apart - _FURTHEST, apart * -1 + _NEAREST))
             alike = alike + minimum(maximum(excess * -1 + 1, 0), 1)
-        pairs = total(alike)
-        support += pairs
-        moved += pairs * np.sqrt(np.float32(dx * dx + dy * dy))
-    return support, moved / max(support, 1)
+        support[i] = total(alike)
+    return support
 
 
 @inline

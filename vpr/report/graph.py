@@ -13,6 +13,7 @@ from vpr.loops.result import Candidate
 
 # g2o's rotation error is the quaternion's vector part, which is half the angle; GTSAM's is the angle.
 WEIGHTS = {"g2o": np.array([1.0, 1, 1, 4, 4, 4]), "gtsam": np.ones(6)}
+_UNKNOWN_MOTION = 1e6  # Metres: slackens the edge across a reset.
 _LEAST_MOTION = 0.01  # Metres: keeps the weight of an edge finite when the robot stood still.
 
 
@@ -32,11 +33,10 @@ class GraphWriter:
         self._settings = settings
         self._graph = (folder / "graph.g2o").open("w", encoding="utf-8")
         self._trajectory = (folder / "odometry.tum").open("w", encoding="utf-8")
-        self._last: tuple[FrameId | None, np.ndarray, float] | None = None
+        self._last: tuple[FrameId | None, np.ndarray] | None = None
         self.vertices = self.loop_edges = 0
 
-    def add_frame(self, frame: Frame, is_vertex: bool, travelled: float) -> None:
-        """`travelled` is the detector's odometer, or NaN. It leaps at a reset, which slackens that edge."""
+    def add_frame(self, frame: Frame, is_vertex: bool, odometry_reset: bool) -> None:
         assert frame.pose is not None
         text = pose_text(frame.pose)
         self._trajectory.write(f"{frame.id if frame.stamp is None else frame.stamp} {text}\n")
@@ -47,11 +47,13 @@ class GraphWriter:
             step = invert(self._last[1]) @ frame.pose
             # A variance in proportion to the motion makes the graph independent of the frame rate.
             motion = max(
-                _LEAST_MOTION, math.hypot(*step[:3, 3]) + rotation_angle(step), travelled - self._last[2]
+                _LEAST_MOTION,
+                math.hypot(*step[:3, 3]) + rotation_angle(step),
+                _UNKNOWN_MOTION * odometry_reset,
             )
             sigmas = self._settings.translation_sigma, math.radians(self._settings.rotation_sigma)
             self._edge(self._last[0], frame.id, step, motion * np.square(sigmas).repeat(3))
-        self._last = frame.id, frame.pose, travelled
+        self._last = frame.id, frame.pose
         self.vertices += 1
 
     def add_loop(self, frame: Frame, loop: Candidate, body_from_camera: np.ndarray) -> None:

@@ -1,6 +1,5 @@
 """The result files of a run that are written frame by frame."""
 
-import math
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -59,7 +58,7 @@ class RunFiles(ExitStack):
         self._frame_row(frame, result, keyframe)
         if frame.pose is not None:
             self.graph = self.graph or self.enter_context(closing(GraphWriter(self._folder, self._settings)))
-            self.graph.add_frame(frame, keyframe, result.place.travelled if result.place else math.nan)
+            self.graph.add_frame(frame, keyframe, result.odometry_reset)
         if frame.gps:
             path = self._folder / "track.geojson"
             self._geojson = self._geojson or self.enter_context(closing(GeoJsonWriter(path)))

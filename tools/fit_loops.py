@@ -1,0 +1,102 @@
+#!/usr/bin/env python3
+"""Fit the loop decision's weights to real recordings, or measure them with each environment left out."""
+
+import argparse
+import json
+import multiprocessing
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+from loops.fitting import Problem
+from loops.streams import FALSE, Stream, all_streams
+from loops.traces import Trace, trace
+from threadpoolctl import threadpool_limits
+
+import vpr
+from vpr.encoding.loop_weights import FILE, Dynamics, LoopWeights
+
+TABLE = Path(vpr.__file__).parent / "models" / FILE
+# Crude and permissive, so that the first pass follows every revisit. Features at zero are to be fitted too.
+START = LoopWeights(
+    {"bias": 16, "own_agreement": 5, "excess_agreement": 5, "null_agreement": -2}
+    | dict.fromkeys(["agreement", "null_similarity", "height", "zoom"], 0),
+    {"bias": 30, "peak_cosine": -35, "width": 5}
+    | dict.fromkeys(
+        ["similarity", "null_similarity", "height", "zoom", "median_cosine", "found", "shortfall"], 0
+    ),
+    Dynamics(-6, 7, 3, 9, 0.7, 2, 0.1, 0.3),
+)
+_STREAMS: list[Stream] = []  # Workers inherit them.
+
+
+def _trace(number: int, settings: vpr.Settings) -> Trace:
+    return trace(_STREAMS[number], settings)
+
+
+def run(streams: list[Stream], preset: str, weights: LoopWeights, kept_as: Path | None = None) -> list[Trace]:
+    """The real detector, with a model that carries these weights."""
+    _STREAMS[:] = streams
+    model = vpr.Encoder.from_preset(preset).model
+    with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("fork").Pool(2) as pool:
+        path = kept_as or Path(folder, "model.npz")
+        vpr.Model(model.arrays, model.info | {"loop_weights": weights.to_json()}).save(path)
+        settings = vpr.load_settings(preset, overrides={"encoder.model": str(path)})
+        return pool.starmap(_trace, [(number, settings) for number in range(len(streams))], 1)
+
+
+def report(streams: list[Stream], traces: list[Trace]) -> None:
+    print("| Stream | Recall | False loops |\n| --- | --- | --- |")
+    for stream, traced in zip(streams, traces, strict=True):
+        recall, false = stream.judge(*traced.loops.T)
+        if stream.is_plain or false:
+            print(f"| {stream.name} | {recall:.0%} | {false} |".replace("nan%", ""))
+    pairs = [(s, t) for s, t in zip(streams, traces, strict=True) if not s.has_twins]
+    scores = np.concatenate([t.scores[:, 2] for _, t in pairs])
+    false = np.concatenate([s.truth[tuple(t.scores[:, :2].astype(int).T)] == FALSE for s, t in pairs])
+    print(f"\n{len(streams)} streams, {sum(len(s.truth) for s in streams)} frames\n")
+    print("| Score | Best candidates | False |\n| --- | --- | --- |")
+    for low, high in ((0, 0.01), (0.01, 0.1), (0.1, 0.5), (0.5, 0.9), (0.9, 0.99), (0.99, 1)):
+        within = (low < scores) & (scores <= high)
+        print(f"| {low} to {high} | {within.sum()} | {false[within].sum()} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--preset", default="fast")
+    parser.add_argument(
+        "--leave-out", type=Path, metavar="DIR", help="measure only, and keep each fold's model"
+    )
+    arguments = parser.parse_args()
+    cv2.setNumThreads(1)
+    threadpool_limits(1)
+    streams, preset = list(all_streams(arguments.data)), arguments.preset
+    encoder = vpr.Encoder.from_preset(preset)
+
+    if arguments.leave_out:
+        arguments.leave_out.mkdir(parents=True, exist_ok=True)
+        traces = run(streams, preset, encoder.loop_weights)
+        scored = dict(zip((stream.name for stream in streams), traces, strict=True))
+        for environment in dict.fromkeys(stream.environment for stream in streams):
+            others = [
+                pair for pair in zip(streams, traces, strict=True) if pair[0].environment != environment
+            ]
+            weights = Problem(*map(list, zip(*others, strict=True)), START).solve()
+            own = [stream for stream in streams if stream.environment == environment]
+            found = run(own, preset, weights, arguments.leave_out / f"{environment}.npz")
+            scored |= {stream.name: traced for stream, traced in zip(own, found, strict=True)}
+        report(streams, list(scored.values()))
+        return
+
+    weights = START
+    for _ in range(2):  # What the detector follows, and so measures, depends a little on the weights.
+        weights = Problem(streams, run(streams, preset, weights), weights).solve()
+    table = json.loads(TABLE.read_bytes()) | {encoder.settings.features: weights.to_json()}
+    TABLE.write_text(json.dumps(table, indent=2) + "\n", "utf-8")
+    report(streams, run(streams, preset, weights))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+"""Settings files that 0.1.0 wrote, such as a model's config.yaml, list every setting that it had."""
+
+from collections.abc import Iterable
+from typing import Any
+
+RETIRED = frozenset(
+    f"loops.{name}"
+    for name in (
+        "candidates",
+        "search_every",
+        "chance_agreement",
+        "pace",
+        "adaptation",
+        "memory",
+        "judge_rivals",
+    )
+)
+_UNCHOSEN = {"loops.max_roll": "45.0", "loops.recent_progress": "12.0"}  # Its defaults, where ours differ.
+
+
+def upgraded(entries: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """A file's settings without the retired ones, nor the old defaults if it lists them all."""
+    entries = list(entries)
+    unchosen = _UNCHOSEN.items() if {key for key, _ in entries} >= RETIRED else ()
+    return [
+        entry for entry in entries if entry[0] not in RETIRED and (entry[0], str(entry[1])) not in unchosen
+    ]

@@ -1,0 +1,113 @@
+"""Gathering candidates: from the search, from where the filter expects to be, and from near a prior."""
+
+import math
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from vpr.database.place import Place
+from vpr.database.places import PlaceDatabase
+from vpr.database.vectors import best_products, mutual_products
+from vpr.encoding.normalise import unit
+from vpr.loops.memory import Memory, Remembered
+from vpr.loops.query import Query, Shortlist
+
+SIMILAR = 0.1  # Places with a higher cosine may show the same ground.
+_SEARCHED, _ALIGNED, CANDIDATES = 32, 12, 5
+_PER_GROUP = 3  # Laps and dense frames must leave room for other ground.
+_NEARBY, _TRIED = 2, 2
+_MEAN_OF, _PRIOR_FRAMES = 100, 10  # The mean of a few frames is mostly those frames, so it starts from zero.
+_USUAL_DIMENSION = 16_384
+
+
+class Proposer:
+    """One for each camera. Only queries are centred, so places stay comparable however the light changes."""
+
+    def __init__(self, database: PlaceDatabase, memory: Memory, saved_mean: bytes | None, seen: int) -> None:
+        self._database, self._memory, self.seen = database, memory, seen
+        share = np.float32(len(database) / (len(database) + _PRIOR_FRAMES))
+        self.mean = np.frombuffer(saved_mean, "<f4").copy() if saved_mean else share * database.mean()
+        # Short vectors are more alike by chance. Raised to this power, their cosines compare with long ones'.
+        self._gauge = max(1.0, math.log(_USUAL_DIMENSION) / math.log(max(database.encoder.dimension, 2)))
+
+    def adapt(self, vector: np.ndarray) -> None:
+        self.seen += 1
+        self.mean += (vector - self.mean) / np.float32(min(self.seen + _PRIOR_FRAMES, _MEAN_OF + 1))
+
+    def centred(self, vector: np.ndarray) -> np.ndarray:
+        return unit(vector - self.mean) if self._database.encoder.is_dot_product else vector
+
+    def expected(self, leader: Remembered | None, step: float) -> list[Place]:
+        """The places that a hypothesis may have reached, in either direction, and itself."""
+        if leader is None:
+            return []
+        around = self._database.neighbours(leader.place.key, 8, 8)
+        wanted = (leader.place.progress + sign * step for sign in (1, -1, 0))
+        nearest = []
+        for progress in wanted:
+            around.sort(key=lambda place: abs(place.progress - progress))
+            alike = (p for p in around if self._memory.recall(p).notes.sensor == leader.notes.sensor)
+            if place := next(alike, None):
+                around.remove(place)
+                nearest.append(place)
+        return nearest
+
+    def nearby(self, query: Query, hidden: Collection[int], keys: Collection[int]) -> list[Place]:
+        """The most similar among the places near a prior."""
+        return self._search(query, _NEARBY, hidden, keys) if len(keys) else []
+
+    def glance(self, query: Query, hidden: Collection[int], expected: list[Place]) -> float:
+        """The best agreement among very few places, which tells whether a view deserves `propose`."""
+        places = [*expected[:1], *self._search(query, _TRIED, hidden)]
+        recalled = (self._memory.recall(place) for place in places if place.key not in hidden)
+        return max((query.matcher.align(place.landmarks).agreement for place in recalled), default=0.0)
+
+    def propose(
+        self, query: Query, hidden: Collection[int], favoured: Iterable[Place], trailing: Remembered | None
+    ) -> Shortlist | None:
+        pool = {place.key: place for place in favoured if place.key not in hidden}
+        forced = len(pool) + 1  # With the search's best.
+        found = self._search(query, _SEARCHED, hidden)
+        places = [*(pool | {place.key: place for place in found if place.key not in pool}).values()]
+        if not places:
+            return None
+        keys = [place.key for place in places] + ([trailing.place.key] if trailing else [])
+        similarities, mutual = self._cosines(query.vector, self._database.packed_vectors(keys))
+        chosen = _spread(mutual[: len(places)], forced)
+        recalled = {index: self._memory.recall(places[index]) for index in chosen}
+        aligned = {index: query.matcher.align(place.landmarks) for index, place in recalled.items()}
+        chosen.sort(key=lambda index: (-aligned[index].agreement, index))
+        count = min(len(chosen), CANDIDATES)
+        if trailing:  # It shares whatever has come along lately.
+            chosen.append(last := len(places))
+            recalled[last], aligned[last] = trailing, query.matcher.align(trailing.landmarks)
+        columns = [recalled[index] for index in chosen], [aligned[index] for index in chosen]
+        return Shortlist(*columns, similarities[chosen], mutual[np.ix_(chosen, chosen)], count)
+
+    def _search(
+        self, query: Query, count: int, hidden: Collection[int], among: Collection[int] | None = None
+    ) -> list[Place]:
+        keys, _ = self._database.search(self.centred(query.vector), count, hidden=hidden, among=among)
+        return [place for place in map(self._database.get, keys) if place is not None]
+
+    def _cosines(self, vector: np.ndarray, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, centred = self.mean, unit(vector - self.mean)
+        to_mean, to_query = (
+            best_products(v, packed[:, None], np.arange(len(packed))) for v in (mean, centred)
+        )
+        mutual = mutual_products(packed) - to_mean - to_mean[:, None] + mean @ mean
+        lengths = np.sqrt(np.maximum(mutual.diagonal(), 1e-6))
+        cosines = (to_query - centred @ mean) / lengths, mutual / lengths / lengths[:, None]
+        similarities, mutual = (np.maximum(cosine, 0) ** self._gauge for cosine in cosines)
+        return similarities, mutual
+
+
+def _spread(mutual: np.ndarray, forced: int) -> list[int]:
+    """The first `forced`, then the next best that are not already crowded by similar ones."""
+    similar, crowds = mutual > SIMILAR, np.zeros(mutual.shape[1], int)
+    chosen: list[int] = []
+    for index in range(len(mutual)):
+        if index < forced or (crowds[index] < _PER_GROUP and len(chosen) < _ALIGNED):
+            chosen.append(index)
+            crowds += similar[index]
+    return chosen

@@ -1,0 +1,41 @@
+"""What the cues are given: a keyframe, and the places that it is compared with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vpr.database.place import Place
+from vpr.frame import Frame
+from vpr.loops.memory import Notes, Remembered
+from vpr.loops.views import View
+from vpr.matching.alignment import Alignment, Matcher
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Query:
+    frame: Frame
+    place: Place  # As it will be kept.
+    notes: Notes
+    step: float  # The progress since this camera's last keyframe.
+    view: View
+    vector: np.ndarray  # In that view, like the matcher.
+    matcher: Matcher
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Shortlist:
+    """Best aligned first. The first `count` are the candidates; the rest only show what chance can do."""
+
+    places: list[Remembered]
+    alignments: list[Alignment]
+    similarities: np.ndarray  # The cosine of each with the query ...
+    mutual: np.ndarray  # ... and with each other, all without the environment's mean.
+    count: int
+
+    @property
+    def candidates(self) -> list[Remembered]:
+        return self.places[: self.count]
+
+    @property
+    def addresses(self) -> np.ndarray:
+        return np.array([candidate.address for candidate in self.candidates])
