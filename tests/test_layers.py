@@ -11,6 +11,7 @@ LAYERS = [
     {"encoding"},
     {"matching"},
     {"database"},
+    {"graph"},
     {"loops"},
     {"sources"},
     {"evaluation", "report", "demo", "mapping"},

@@ -62,6 +62,16 @@ class Catalogue:
     def keys(self) -> np.ndarray:
         return self._keys[self._living()]
 
+    def recordings_of(self, keys: list[int]) -> tuple[list[int], list[int]]:
+        """Those of the keys that exist, in order, and the numbers of their recordings."""
+        slots = self._living()
+        slots = slots[np.isin(self._keys[slots], keys)]
+        return self._keys[slots].tolist(), self._recordings[slots].tolist()
+
+    def keys_of(self, recording: int) -> np.ndarray:
+        slots = self._living()
+        return self._keys[slots[self._recordings[slots] == recording]]
+
     def append(self, key: int, recording: int, novelty: float, gps: GpsFix | None) -> None:
         if self._used == len(self._keys):
             living = self._living()

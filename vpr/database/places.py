@@ -47,11 +47,12 @@ class PlaceDatabase:
         self.path = None if path is None else Path(path)
         self._capacity = settings.rolling_capacity(saved=path is not None)
         self.evicted = 0  # Since it was opened.
+        self.before_removal: Callable[[int], None] = lambda key: None  # Called with `lock` held.
         self._store = Store(encoder, self.path, read_only)
-        self._lock = self._store.lock
+        self.lock = self._store.lock
         self._cache: OrderedDict[int, Place] = OrderedDict()
         try:
-            with self._lock, self._store.snapshot():
+            with self.lock, self._store.snapshot():
                 self._load()
         except BaseException:
             self._store.close()
@@ -77,8 +78,12 @@ class PlaceDatabase:
     def __len__(self) -> int:
         return len(self._catalogue)
 
+    def __contains__(self, key: int) -> bool:
+        with self.lock:
+            return key in self._catalogue
+
     def __iter__(self) -> Iterator[Place]:
-        with self._lock:
+        with self.lock:
             return self._places(map(int, self._catalogue.keys()))
 
     def _places(self, keys: Iterable[int]) -> Iterator[Place]:
@@ -90,7 +95,7 @@ class PlaceDatabase:
 
     def begin_recording(self, name: str | None = None) -> str:
         """Return the name in use: a fresh one for None. A name that the map holds resumes that recording."""
-        with self._lock:
+        with self.lock:
             if name is None:
                 names = (f"recording-{number}" for number in count_from(len(self._names) + 1))
                 name = next(fresh for fresh in names if fresh not in self._numbers)
@@ -113,7 +118,7 @@ class PlaceDatabase:
         if description.landmarks is not None:
             blobs[_LANDMARKS] = description.landmarks.thinned().to_bytes()
         self._keep_up()
-        with self._lock:
+        with self.lock:
             novelty = 0.0
             if (last := self.last(place.recording)) is not None:
                 # Ground that the map has seen before is not new, so a revisit is evicted before the visit.
@@ -126,7 +131,7 @@ class PlaceDatabase:
         """Copy in another map's places, yielding each; `names` maps its recordings to new ones here."""
         other.flush()
         for place in other:
-            with other._lock:
+            with other.lock:
                 novelty, packed = other._catalogue.novelty(place.key), other._index.packed([place.key])[0]
                 rows = other._store.rows(schema.ATTACHMENTS, "key = ?", place.key)
                 blobs = {name: data for _, name, data in rows}
@@ -135,7 +140,7 @@ class PlaceDatabase:
     def restore(self, place: Place, novelty: float, packed: np.ndarray, blobs: Mapping[str, bytes]) -> Place:
         """Add a place in the form in which another map stored it. Return it with its new key."""
         self._keep_up()
-        with self._lock:
+        with self.lock:
             return self._insert(place, novelty, packed, blobs)
 
     def _keep_up(self) -> None:
@@ -151,7 +156,7 @@ class PlaceDatabase:
                 raise VprError(f"this map has {self._index.shape[0]} vectors a place, not {len(packed)}")
             self._index = VectorIndex(self.settings, self.encoder, store, len(packed))
             store.set_meta("tiles", len(packed))
-        recording = self._numbers[self.begin_recording(place.recording)]
+        recording = self.recording_number(place.recording)
         place = replace(place, key=key, pose=None if place.pose is None else np.array(place.pose, np.float64))
         row = schema.place_row(place, recording, novelty)
         store.put(schema.PLACES, row)
@@ -172,11 +177,12 @@ class PlaceDatabase:
 
     def remove(self, key: int) -> None:
         self._keep_up()
-        with self._lock:
+        with self.lock:
             if key in self._catalogue:
                 self._remove(int(key))
 
     def _remove(self, key: int) -> None:
+        self.before_removal(key)
         self._set_sum(self._sum - in_sum_units(self._index.packed([key])[0, 0]))
         self._index.remove(key)
         self._catalogue.remove(key)
@@ -195,7 +201,7 @@ class PlaceDatabase:
 
     def get(self, key: int) -> Place | None:
         key = int(key)
-        with self._lock:
+        with self.lock:
             if key in self._cache:
                 self._cache.move_to_end(key)
                 return self._cache[key]
@@ -205,28 +211,32 @@ class PlaceDatabase:
             return None if row is None else self._remember(schema.row_place(row, self._names[row[1]]))
 
     def last(self, recording: str) -> Place | None:
-        with self._lock:
+        with self.lock:
             key = self._catalogue.last(self._numbers.get(recording, -1))
             return None if key is None else self.get(key)
 
+    def keys_of(self, recording: str) -> np.ndarray:
+        with self.lock:
+            return self._catalogue.keys_of(self._numbers.get(recording, -1))
+
     def neighbours(self, key: int, before: int, after: int) -> list[Place]:
         """The surviving places around one in its recording, in order, itself included."""
-        with self._lock:
+        with self.lock:
             return list(self._places(self._catalogue.around(key, before, after)))
 
     def newest(self, recording: str) -> Iterator[Place]:
         """A recording's places, newest first, read as they are asked for."""
-        with self._lock:
+        with self.lock:
             last = self._catalogue.last(self._numbers.get(recording, -1))
         keys = [] if last is None else [last]
         while keys:
             yield from self._places(reversed(keys))
-            with self._lock:
+            with self.lock:
                 keys = self._catalogue.around(keys[0], 32, 0)[:-1]
 
     def near(self, gps: GpsFix, radius: float) -> np.ndarray:
         """The keys of the places within `radius` metres, nearest first."""
-        with self._lock:
+        with self.lock:
             return self._catalogue.near(gps, radius)
 
     def _checked(self, vectors: np.ndarray, axes: int) -> np.ndarray:
@@ -248,7 +258,7 @@ class PlaceDatabase:
         among: Collection[int] | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The keys and similarities of the best `count` places that are `among` and not `hidden`."""
-        with self._lock:
+        with self.lock:
             keys, scores = self._index.search(self._checked(vector, 1), max(count, 0), hidden, among)
             if self.read_only:  # Another process may have evicted them since the map was opened.
                 present = np.array([self.get(key) is not None for key in keys], bool)
@@ -263,7 +273,7 @@ class PlaceDatabase:
         return self._index.packed(wanted)
 
     def similarities(self, vector: np.ndarray, keys: Iterable[int]) -> np.ndarray:
-        with self._lock:
+        with self.lock:
             return self._index.score(self._checked(vector, 1), self._packed(keys))
 
     def packed_vectors(self, keys: Iterable[int]) -> np.ndarray:
@@ -272,12 +282,12 @@ class PlaceDatabase:
             return np.ascontiguousarray(self._index.packed([int(key) for key in keys])[:, 0])
 
     def vectors(self, key: int) -> np.ndarray:
-        with self._lock:
+        with self.lock:
             return unpack(self._packed([key])[0])
 
     def mean(self) -> np.ndarray:
         """The mean of the places' whole-image vectors; zeros when there are none."""
-        with self._lock:
+        with self.lock:
             return (self._sum * (SUM_UNIT / max(len(self), 1))).astype(np.float32)
 
     def landmarks(self, key: int) -> Landmarks | None:
@@ -286,19 +296,46 @@ class PlaceDatabase:
 
     def attachment(self, key: int, name: str) -> bytes | None:
         key = int(key)
-        with self._lock:
+        with self.lock:
             if key not in self._catalogue:
                 return None
             row = self._store.row(schema.ATTACHMENTS, key, name)
             return None if row is None else row[-1]
 
+    def graph_rows(self) -> tuple[list[tuple], list[tuple], list[Place]]:
+        """The nodes as (key, recording number, data), the links, and the places with a pose but no node."""
+        self._store.save()
+        with self.lock, self._store.snapshot():
+            stored, links = dict(self._store.rows(schema.NODES)), list(self._store.rows(schema.LINKS))
+            keys, recordings = self._catalogue.recordings_of(list(stored))
+            # Format 1 has no table of nodes to name.
+            where = "key IN (SELECT key FROM places WHERE pose NOT NULL)"
+            where += " AND key NOT IN (SELECT key FROM nodes)" * bool(stored)
+            rows = (row for row in self._store.rows(schema.PLACES, where) if row[0] in self._catalogue)
+            others = [schema.row_place(row, self._names[row[1]]) for row in rows]
+        return list(zip(keys, recordings, map(stored.get, keys), strict=True)), links, others
+
+    def put_node(self, key: int, data: bytes) -> None:
+        """Like a link, it goes with its place, and only a saved map keeps it."""
+        with self.lock:
+            if self.path and key in self._catalogue:
+                self._store.put(schema.NODES, (key, data))
+
+    def put_link(self, key: int, other: int, data: bytes) -> None:
+        with self.lock:
+            if self.path and key in self._catalogue and other in self._catalogue:
+                self._store.put(schema.LINKS, (key, other, data))
+
+    def recording_number(self, name: str) -> int:
+        return self._numbers[self.begin_recording(name)]
+
     def save_state(self, name: str, data: bytes) -> None:
         """Keep the caller's own running state, with the next commit."""
-        with self._lock:
+        with self.lock:
             self._store.set_meta(f"state {name!a}", bytes(data))
 
     def load_state(self, name: str) -> bytes | None:
-        with self._lock:
+        with self.lock:
             return self._store.meta(f"state {name!a}")
 
     @property

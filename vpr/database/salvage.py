@@ -16,7 +16,9 @@ from vpr.database.places import PlaceDatabase
 from vpr.database.schema import (
     ATTACHMENTS,
     ENTRIES,
+    LINKS,
     META,
+    NODES,
     PLACES,
     RECORDINGS,
     TABLES,
@@ -117,17 +119,29 @@ class Remains:
     def copy_to(self, database: PlaceDatabase) -> Iterator[int]:
         """Yield each key when it is dealt with. A place that is damaged in any part is left out."""
         width = database.encoder.dimension + SCALE_BYTES
+        copies: dict[int, int] = {}
         for key in self.keys:
             try:
                 place, novelty, packed, attachments, checked = self._place(key, width)
             except _UNREADABLE:
                 self.counts[LOST] += 1
             else:
-                database.restore(place, novelty, packed, attachments)
+                copies[key] = database.restore(place, novelty, packed, attachments).key
                 self.counts[SOUND if checked else UNCHECKED] += 1
             yield key
+        for key, copy in copies.items():  # Of the graph, only the damaged row is lost.
+            with suppress(*_UNREADABLE):
+                for _, data in self._vouched(NODES, key):
+                    database.put_node(copy, data)
+            with suppress(*_UNREADABLE):
+                for _, other, data in self._vouched(LINKS, key):
+                    database.put_link(copy, copies.get(other, -1), data)
         if self.counts[LOST] == len(self.keys):
             raise VprError(f"no place of {self._path} can be read; restore it from a copy")
+
+    def _vouched(self, table: Table, key: int) -> list[tuple]:
+        rows, checked = self._read(table, key)
+        return rows if checked else []
 
     def _place(self, key: int, width: int) -> tuple[Place, float, np.ndarray, dict[str, bytes], bool]:
         read = (self._read(table, key) for table in (PLACES, VECTORS, ATTACHMENTS))

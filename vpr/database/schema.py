@@ -49,9 +49,9 @@ ENTRIES = Table(
     checksum=_entry_checksum,
     part_of="places",
 )
-VECTORS, CODES = (
+VECTORS, CODES, NODES = (
     Table(name, "key INTEGER PRIMARY KEY, data BLOB NOT NULL", place_keys=("key",), checksum=_blob_checksum)
-    for name in ("vectors", "codes")
+    for name in ("vectors", "codes", "nodes")
 )
 ATTACHMENTS = Table(
     "attachments",
@@ -59,7 +59,13 @@ ATTACHMENTS = Table(
     address_length=2,
     place_keys=("key",),
 )
-TABLES = (META, RECORDINGS, PLACES, ENTRIES, VECTORS, CODES, ATTACHMENTS)
+LINKS = Table(
+    "links",
+    "key INTEGER NOT NULL, other INTEGER NOT NULL, data BLOB NOT NULL",
+    address_length=2,
+    place_keys=("key", "other"),
+)
+TABLES = (META, RECORDINGS, PLACES, ENTRIES, VECTORS, CODES, ATTACHMENTS, NODES, LINKS)
 
 _FIX = attrgetter("latitude", "longitude", "altitude", "sigma", "vertical_sigma")
 

@@ -28,7 +28,7 @@ class Store:
     """Changes queue up, and a thread commits them, in order, a few times a second.
 
     Whatever is queued in one hold of `lock` is saved together or not at all. Hold `lock` for every method
-    but `flush`, `keep_up` and `close`, which must be called without it.
+    but `flush`, `save`, `keep_up` and `close`, which must be called without it.
     """
 
     def __init__(self, encoder: "Encoder", path: Path | None, read_only: bool) -> None:
@@ -186,6 +186,11 @@ class Store:
         self._refuse_inherited()
         if not self.closed:
             self._commit_for_caller(fold=True)
+
+    def save(self) -> None:
+        """Commit what is queued, so that `rows` has it."""
+        if self._queue:
+            self._commit_for_caller()
 
     def keep_up(self) -> None:
         """Call before a change: raises, with nothing changed, while the disk refuses what is queued."""

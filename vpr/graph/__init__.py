@@ -1,0 +1,1 @@
+"""Recordings, their odometry, loops and GPS, optimised together in memory."""
