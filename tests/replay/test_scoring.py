@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from sklearn.metrics import precision_recall_curve as reference_curve
 
+from tests.graph.support import circuit
 from tests.replay.support import PIXEL, read_json, rows, write_run
 from vpr.errors import VprError
 from vpr.evaluation.loop_runs import read_run
@@ -16,7 +17,10 @@ from vpr.evaluation.loop_scores import precision_recall_curve
 from vpr.evaluation.loop_threshold import presumed_verdicts, propose_threshold
 from vpr.evaluation.loop_truth import RIGHT, WRONG, judge_by_gps, judge_by_matrix, judge_by_poses
 from vpr.frame import Frame
-from vpr.geometry import GpsFix
+from vpr.geometry import GpsFix, as_pose
+from vpr.jobs.scoring import Reference, score_run
+from vpr.matching.constraint import Constraint
+from vpr.report.graph import write_tum
 
 TWO_LAPS = np.eye(100, k=-60, dtype=int)
 
@@ -43,9 +47,29 @@ def test_a_reference_that_does_not_suit_the_run_is_pointed_out(tmp_path, cli):
     np.save(tmp_path / "truth.npy", TWO_LAPS)
     assert "100 rows for 80 frames" in cli("eval-loops", folder, "--truth", tmp_path / "truth.npy")
     (tmp_path / "room.csv").write_text("x,y\n" + "".join(f"{index % 60 / 20},0\n" for index in range(80)))
-    assert "lower --radius" in cli("eval-loops", folder, "--poses", tmp_path / "room.csv")
-    small = "--radius", 0.5, "--ignore", 0.5
-    assert "Note" not in cli("eval-loops", folder, "--poses", tmp_path / "room.csv", *small)
+    assert "lower --radius" in cli("eval-loops", folder, "--poses", tmp_path / "room.csv", "--radius", 5)
+    assert "Note" not in cli("eval-loops", folder, "--poses", tmp_path / "room.csv")
+    assert read_json(folder / "loop_metrics.json")["protocol"]["radius"] == 0.44
+
+
+@pytest.mark.parametrize("between", ["bodies", "cameras", "sizes"])
+def test_poses_are_scored_and_a_right_one_is_no_false_loop(tmp_path, between):
+    bodies, mount = circuit(60, 100), as_pose([0.1, 0, 0.3, -0.5, 0.5, -0.5, 0.5])
+    cameras, known = bodies @ mount, None if between == "sizes" else mount
+
+    def loop(query, match, off):
+        found = np.linalg.inv(cameras[match]) @ cameras[query] @ as_pose([off, 0, 0])
+        return match, 0.9, Constraint(found, True, 50, np.eye(6), known, known)
+
+    matches = {query: loop(query, query - 63, 0.02) for query in range(70, 80)}
+    matches |= {80: loop(80, 5, 0.02), 81: (6, 0.9), 82: loop(82, 22, 2)}
+    folder = write_run(tmp_path, [Frame(PIXEL, float(i), i) for i in range(100)], matches)
+    write_tum(tmp_path / "truth.tum", range(100), cameras if between == "cameras" else bodies)
+    metrics = score_run(folder, Reference(None, None, False, 0, 1, None, 45, None), None)[0]
+    poses = metrics["poses"]
+    assert (metrics["false_loops"], metrics["right"]) == ([[81, 6]], 12)
+    assert (poses["between"], poses["count"], poses["wrong_loops"]) == (between, 12, [[82, 22]])
+    assert poses["median_metres"] == pytest.approx(0.02, abs=0.02 if between == "sizes" else 1e-4)
 
 
 def test_the_curve_is_scikit_learns(tmp_path):

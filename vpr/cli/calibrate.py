@@ -17,9 +17,9 @@ def calibrate(
     gps: reference.Gps = False,
     slack: reference.Slack = reference.SLACK,
     recent: reference.Recent = reference.RECENT,
-    radius: reference.Radius = reference.RADIUS,
+    radius: reference.Radius = None,
     heading: reference.Heading = reference.HEADING,
-    ignore: reference.Ignore = reference.IGNORE,
+    ignore: reference.Ignore = None,
     out: Out = None,
     preset: Preset = None,
     config: Config = None,
@@ -31,6 +31,7 @@ def calibrate(
     from vpr.evaluation.loop_runs import read_run
     from vpr.evaluation.loop_threshold import presumed_verdicts, propose_threshold
     from vpr.evaluation.loop_truth import RIGHT, WRONG
+    from vpr.jobs.scoring import Reference
     from vpr.report.output import prepare_output
 
     for path in (truth, poses):
@@ -46,7 +47,7 @@ def calibrate(
         results = replay(source, resolve_settings(preset, config, assignments), out, config=config)
     run = read_run(results)
     if referenced := bool(truth or poses or gps):
-        judgement = reference.judge(run, truth, poses, gps, slack, recent, radius, heading, ignore)
+        judgement = Reference(truth, poses, gps, slack, recent, radius, heading, ignore).judge(run)
         verdicts = judgement.verdicts
         print(*(f"{note}\n" for note in judgement.notes), sep="", end="")
     else:

@@ -3,7 +3,7 @@
 import atexit
 import json
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count as count_from
 from pathlib import Path
@@ -278,7 +278,7 @@ class PlaceDatabase:
 
     def packed_vectors(self, keys: Iterable[int]) -> np.ndarray:
         """The whole-image vectors as they are kept, a row each."""
-        with self._lock:
+        with self.lock:
             return np.ascontiguousarray(self._index.packed([int(key) for key in keys])[:, 0])
 
     def vectors(self, key: int) -> np.ndarray:

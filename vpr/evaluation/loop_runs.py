@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from vpr.errors import VprError
+from vpr.geometry import as_pose
 
 _NUMBERS = ("id", "stamp", "best_id", "score", "latitude", "longitude", "keyframe", "best_in_run")
 
@@ -25,6 +26,9 @@ class RunRecord:
     scores: np.ndarray
     accepted: np.ndarray
     threshold: float
+    metric: np.ndarray  # The rows whose loop has a metric pose, and for each ...
+    cameras: np.ndarray  # ... that pose, between the cameras ...
+    bodies: np.ndarray  # ... and between the bodies.
 
 
 def read_run(folder: Path) -> RunRecord:
@@ -42,11 +46,21 @@ def read_run(folder: Path) -> RunRecord:
         matches = np.where(in_run == 1, np.searchsorted(ids, best), -1)
         if not len(ids) or not (np.diff(ids) > 0).all() or (ids[matches] != best)[matches >= 0].any():
             raise ValueError("rows are missing or out of order")
-    except (KeyError, IndexError, ValueError, csv.Error) as error:
+        with (folder / "loops.csv").open(encoding="utf-8-sig", newline="") as file:
+            loops = [row for row in csv.DictReader(file) if row["x"]]
+        metric = np.searchsorted(ids, [float(row["query_id"]) for row in loops])
+        is_own = matches[metric] >= 0
+        cameras, bodies = (_poses(loops, prefix)[is_own] for prefix in ("", "body_"))
+    except (KeyError, IndexError, ValueError, OSError, csv.Error) as error:
         raise VprError(
             f"the files in {folder} are not as `vpr run` wrote them ({error}); run it again"
         ) from error
     fixes = np.column_stack([latitudes, longitudes])
-    return RunRecord(
-        ids.astype(int), stamps, fixes, keyframes == 1, matches, scores, accepted == 1, threshold
-    )
+    columns = ids.astype(int), stamps, fixes, keyframes == 1, matches, scores, accepted == 1
+    return RunRecord(*columns, threshold, metric[is_own], cameras, bodies)
+
+
+def _poses(rows: list[dict[str, str]], prefix: str) -> np.ndarray:
+    cells = ([row.get(prefix + name) for name in ("x", "y", "z", "qx", "qy", "qz", "qw")] for row in rows)
+    poses = [as_pose(np.array(each, float)) if all(each) else np.full((4, 4), np.nan) for each in cells]
+    return np.reshape(poses, (-1, 4, 4))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from vpr.evaluation.loop_poses import PoseErrors
 from vpr.evaluation.loop_runs import RunRecord
 from vpr.evaluation.loop_truth import IGNORED, RIGHT, WRONG, Judgement
 
@@ -48,6 +49,21 @@ def loop_metrics(run: RunRecord, judgement: Judgement, curve: Curve) -> dict[str
         "ignored": int((run.accepted & ~right & ~wrong).sum()),
         "false_loops": np.column_stack([run.ids[wrong], run.ids[run.matches[wrong]]]).tolist(),
         "protocol": judgement.protocol,
+        "poses": judgement.poses and _pose_metrics(run, judgement.poses),
+    }
+
+
+def _pose_metrics(run: RunRecord, errors: PoseErrors) -> dict[str, Any]:
+    wrong = errors.rows[~errors.right]
+    return {
+        "between": errors.between,
+        "count": len(errors.rows),
+        "median_metres": float(np.median(errors.metres)),
+        "worst_metres": float(errors.metres.max()),
+        "median_degrees": float(np.median(errors.degrees)),
+        "worst_degrees": float(errors.degrees.max()),
+        "wrong": len(wrong),
+        "wrong_loops": np.column_stack([run.ids[wrong], run.ids[run.matches[wrong]]]).tolist(),
     }
 
 

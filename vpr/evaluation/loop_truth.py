@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from vpr.errors import VprError
+from vpr.evaluation.loop_poses import PoseErrors, pose_errors
 from vpr.evaluation.loop_runs import RunRecord
 from vpr.features.jit import kernel
 from vpr.geometry import earth_centred
@@ -15,6 +16,7 @@ from vpr.sources.poses import read_poses
 from vpr.sources.tables import read_table
 
 RIGHT, IGNORED, WRONG = 1, 0, -1
+_WIDEST_RADIUS, _RADIUS_SHARE = 5.0, 0.15  # Metres; of the diagonal of the box that holds the path.
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Judgement:
     verdicts: np.ndarray  # For each frame's best candidate: RIGHT, WRONG, or IGNORED (also if it has none).
     protocol: dict[str, Any]
     notes: tuple[str, ...] = ()
+    poses: PoseErrors | None = None
 
 
 def judge_by_matrix(run: RunRecord, path: Path, slack: int, recent: int) -> Judgement:
@@ -93,7 +96,9 @@ def _text_matrix(path: Path) -> np.ndarray:
     return np.array(rows)
 
 
-def judge_by_poses(run: RunRecord, path: Path, radius: float, heading: float, ignore: float) -> Judgement:
+def judge_by_poses(
+    run: RunRecord, path: Path, radius: float | None, heading: float, ignore: float | None
+) -> Judgement:
     """Poses pair with frames by stamp, or line by line when either has no stamps."""
     reference, unknown = read_poses(path), np.full((4, 4), np.nan)
     if reference.stamps is not None and np.isfinite(run.stamps).any():
@@ -113,20 +118,32 @@ def judge_by_poses(run: RunRecord, path: Path, radius: float, heading: float, ig
             f"{path} has {len(reference.poses)} poses for {run.ids[-1] + 1} frames; "
             "give one a frame, or stamps for both"
         )
+    positions = poses[:, :3, 3]
+    size = np.linalg.norm(np.nanmax(positions, axis=0) - np.nanmin(positions, axis=0))
+    usual = min(_WIDEST_RADIUS, float(f"{_RADIUS_SHARE * size:.2g}"))
+    radius, ignore = (usual if given is None else given for given in (radius, ignore))
     protocol = {"poses": str(path), "radius": radius, "heading": heading, "ignore": ignore}
-    return _judge(run, poses[:, :3, 3], poses[:, :3, :3], protocol)
+    has_rotations = np.nanmax(np.abs(poses[:, :3, :3] - np.eye(3))) > 0
+    return _judge(
+        run, positions, poses[:, :3, :3], protocol, pose_errors(run, poses) if has_rotations else None
+    )
 
 
-def judge_by_gps(run: RunRecord, radius: float, ignore: float) -> Judgement:
+def judge_by_gps(run: RunRecord, radius: float | None, ignore: float | None) -> Judgement:
     if np.isnan(run.fixes).all():
         raise VprError("the run has no GPS fixes; give reference poses or a truth matrix")
     level = np.tile(np.eye(3), (len(run.ids), 1, 1))
+    radius, ignore = (_WIDEST_RADIUS if given is None else given for given in (radius, ignore))
     protocol = {"poses": "GPS", "radius": radius, "heading": 180.0, "ignore": ignore}
     return _judge(run, earth_centred(*run.fixes.T), level, protocol)
 
 
 def _judge(
-    run: RunRecord, positions: np.ndarray, rotations: np.ndarray, protocol: dict[str, Any]
+    run: RunRecord,
+    positions: np.ndarray,
+    rotations: np.ndarray,
+    protocol: dict[str, Any],
+    poses: PoseErrors | None = None,
 ) -> Judgement:
     radius, outer = protocol["radius"], protocol["radius"] + protocol["ignore"]
     least_trace = 1 + 2 * math.cos(math.radians(protocol["heading"])) - 1e-6
@@ -138,10 +155,13 @@ def _judge(
     distances = np.linalg.norm(positions - positions[run.matches], axis=1)
     facing = (rotations * rotations[run.matches]).sum(axis=(1, 2)) >= least_trace
     right = (distances <= radius) & facing & (run.matches < last_away)
+    if poses:  # A right pose proves that the views overlap, from however far apart.
+        proved = poses.rows[poses.right]
+        right[proved] |= run.matches[proved] <= last_away[proved]
     verdicts = np.select([run.matches < 0, right, distances > outer], [IGNORED, RIGHT, WRONG], IGNORED)
     note = f"The path never goes {outer:g} m away, so nothing is a revisit; lower --radius and --ignore."
     protocol = protocol | {"frames_without_reference": len(run.ids) - len(known)}
-    return Judgement(revisits, verdicts, protocol, (note,) if (away < 0).all() else ())
+    return Judgement(revisits, verdicts, protocol, (note,) if (away < 0).all() else (), poses)
 
 
 @kernel

@@ -28,6 +28,20 @@ def headline(metrics: dict[str, Any]) -> list[tuple[str, str]]:
     return [*shares, ("False loops", str(metrics["false"]))]
 
 
+def pose_rows(metrics: dict[str, Any]) -> list[tuple[str, str]]:
+    if not (poses := metrics["poses"]):
+        return []
+    how = (
+        "by size alone: the reference has other axes" if poses["between"] == "sizes" else "between {between}"
+    )
+    rows = {
+        "Metric poses": "{count}, {wrong} wrong; compared " + how,
+        "Position error": "{median_metres:.3f} m in the median, {worst_metres:.3f} at worst",
+        "Rotation error": "{median_degrees:.2f} degrees in the median, {worst_degrees:.2f} at worst",
+    }
+    return [(label, text.format_map(poses)) for label, text in rows.items()]
+
+
 def write_loop_page(
     path: Path, name: str, run: RunRecord, judgement: Judgement, curve: Curve, metrics: dict[str, Any]
 ) -> None:
@@ -54,6 +68,7 @@ def write_loop_page(
         subtitle=name,
         metrics=metrics,
         headline=headline(metrics),
+        poses=pose_rows(metrics),
         curve=Chart(trade, "recall", "precision", x_range=(0, 1), y_range=(0, 1.02)),
         scores=Chart(scores, "frame", "score", y_range=(0, 1)),
     )

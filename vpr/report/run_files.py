@@ -25,6 +25,7 @@ _LOOP_COLUMNS = [
     *("query_recording", "match_recording", "similarity", "agreement", "inliers", "has_scale"),
     *(f"unscaled_{name}" for name in _POSE),
     *("query_name", "match_name"),
+    *(f"body_{name}" for name in _POSE),
 ]
 _FRAME_COLUMNS = [
     *("id", "stamp", "reason", "best_id", "score", "latitude", "longitude", "altitude", "x", "y", "z"),
@@ -89,6 +90,7 @@ class RunFiles(ExitStack):
         constraint, empty = loop.constraint, [None] * 7
         pose = pose_vector(constraint.pose).round(9).tolist() if constraint else empty
         has_scale = bool(constraint and constraint.has_scale)
+        edge = constraint and constraint.body
         self.metric_loops += has_scale
         self._loops.write(
             [
@@ -98,6 +100,7 @@ class RunFiles(ExitStack):
                 *((constraint.inliers, int(has_scale)) if constraint else [None] * 2),
                 *(empty if has_scale else pose),
                 *(frame.name, loop.place.name),
+                *(pose_vector(edge.pose).round(9).tolist() if edge else empty),
             ]
         )
         self._loops.flush()
