@@ -64,6 +64,7 @@ class Site:
 
     def __init__(self, path=None, read_only=False, settings=None, **database):
         self.database = open_database(path, read_only=read_only, **database)
+        self.motions = []
         self.graph = PoseGraph(self.database, settings or GraphSettings())
         self.places, self.truth, self._rng = list(self.database), [], np.random.default_rng(1)
 
@@ -86,7 +87,9 @@ class Site:
             place = self.database.add(
                 place, _DESCRIPTION, {}, None if other is None else self.places[other].key
             )
-            self.graph.add_keyframe(place, starts and step == 0, index in breaks)
+            self.motions.append(
+                self.graph.add_keyframe(place, starts and step == 0, index in breaks)["motion"]
+            )
             self.places.append(place)
             self.truth.append(true)
             if other is not None:

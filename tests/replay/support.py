@@ -3,7 +3,6 @@ import json
 
 import numpy as np
 
-from vpr.config.graph import GraphSettings
 from vpr.database.place import Place
 from vpr.loops.result import Candidate, Result
 from vpr.report.run_files import RunFiles
@@ -20,11 +19,11 @@ def read_json(path):
     return json.loads(path.read_text("utf-8"))
 
 
-def write_run(folder, frames, matches, threshold=0.5, settings=None):
+def write_run(folder, frames, matches, threshold=0.5):
     """Result files for chosen decisions: `matches` maps a frame to (match, score[, constraint])."""
     folder.mkdir(exist_ok=True)
     places = {}
-    with RunFiles(folder, settings or GraphSettings(), "drive") as files:
+    with RunFiles(folder, "drive") as files:
         for frame in frames:
             place = places[frame.id] = Place(
                 frame.id, "drive", frame.stamp, frame.pose, frame.gps, key=frame.id

@@ -81,8 +81,7 @@ def test_2_and_30_hz_close_the_same_stretch():
     assert closed_stretch(2) & whole == closed_stretch(30) & whole == whole
 
 
-def test_loops_mend_a_restart_of_the_odometry(tmp_path, cli, require):
-    require(find_spec("gtsam"), "gtsam")
+def test_loops_mend_a_restart_of_the_odometry(tmp_path, cli):
     drive = Drive(1.5, (320, 240), laps=1.25)
     restart = np.linalg.inv(drive.odometry[75])
     frames = (replace(frame, pose=restart @ frame.pose) if frame.id >= 75 else frame for frame in drive)

@@ -20,7 +20,7 @@ from vpr.frame import Frame
 from vpr.geometry import GpsFix, as_pose
 from vpr.jobs.scoring import Reference, score_run
 from vpr.matching.constraint import Constraint
-from vpr.report.graph import write_tum
+from vpr.report.trajectory import write_tum
 
 TWO_LAPS = np.eye(100, k=-60, dtype=int)
 

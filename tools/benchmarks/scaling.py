@@ -13,7 +13,7 @@ from tests.replay.support import PIXEL, write_run
 from vpr import Frame, GpsFix
 from vpr.demo.recording import record_bag
 from vpr.geometry import as_pose
-from vpr.report.graph import write_tum
+from vpr.report.trajectory import write_tum
 
 Commands = dict[str, list]
 

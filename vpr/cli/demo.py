@@ -23,21 +23,9 @@ def demo(
     from vpr.cli.replay import replay
     from vpr.cli.terminal import track
     from vpr.demo.drive import Drive
-    from vpr.demo.recording import record_bag
-    from vpr.parallel import ahead
-    from vpr.report.graph import write_tum
-    from vpr.report.output import check_output, staged_output
-    from vpr.report.run_files import RUN_FILES
+    from vpr.jobs.demo import record_drive
 
-    settings = resolve_settings(preset, config, assignments)
-    name = "drive.bag" if ros == 1 else "drive.mcap"
-    files = [*RUN_FILES, "truth.tum", name]
-    check_output(out, files, config or ())
-    drive = Drive(rate, laps=laps, seed=seed)
-    with staged_output(out, "demo", files) as (folder, draft):
-        write_tum(draft / "truth.tum", drive.stamps.round(6).tolist(), drive.truth)
-        frames = track(ahead(drive.__getitem__, range(len(drive))), "Recording the drive", len(drive))
-        record_bag(frames, draft / (name if ros == 1 else "drive"), "ros1" if ros == 1 else "mcap")
-        next(draft.rglob(name)).rename(draft / name)
-    print(f"{'Recorded':9}{folder / name}: {drive.travelled[-1]:.0f} m of rendered streets, from day to dusk")
-    replay(folder / name, settings, folder, truth=drive.truth[:, :3, 3])
+    settings, drive = resolve_settings(preset, config, assignments), Drive(rate, laps=laps, seed=seed)
+    bag = record_drive(drive, ros, out, config or (), track)
+    print(f"{'Recorded':9}{bag}: {drive.travelled[-1]:.0f} m of rendered streets, from day to dusk")
+    replay(bag, settings, bag.parent, truth=drive.truth[:, :3, 3])

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from vpr.cli.interruption import Interruption
 from vpr.cli.options import Assignments, Config, Preset, resolve_settings
 from vpr.cli.terminal import printable
+from vpr.jobs.interruption import Interruption
 
 
 def serve(

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from vpr.config.section import Section
+from vpr.config.section import Section, as_list
 
 
 class GraphSettings(Section):
@@ -24,3 +24,14 @@ class GraphSettings(Section):
     max_vertices: int = Field(
         default=500_000, ge=0, le=10_000_000, description="The largest graph that is optimised; 0 for none."
     )
+    start_recording: str | None = Field(
+        default=None, description="A hint: the robot starts on this recording's ground."
+    )
+    start_pose: list[float] | None = Field(
+        default=None,
+        min_length=7,
+        max_length=7,
+        description="A hint: the body's first pose in the map, x y z qx qy qz qw.",
+    )
+
+    _listed = field_validator("start_pose", mode="before")(as_list)

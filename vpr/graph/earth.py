@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vpr.geometry import GpsFix, east_north_up
+from vpr.geometry import GpsFix, east_north_up, pose_vector
 from vpr.graph.twists import inverses, rigid_fit
 
 _UNKNOWN_SIGMA = 10.0  # Metres.
@@ -14,6 +14,7 @@ _NO_ALTITUDE_SIGMA = 10.0  # Taken as level: a path that may bend freely up and 
 _MEMORY = 20.0  # A receiver errs alike for this many seconds, so the fixes within them count as one.
 _LEAST_SPREAD = 3.0  # Sigmas by which the fixes must lie apart, to tell the heading.
 _OUTLIER = 3.0
+_MAYBE_UPRIGHT, _UPRIGHT = 0.4, 0.02  # Radians of tilt: of any frame, and of one whose z seems to be up.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,11 @@ class Georeference:
             found += (local[..., :2] - east_north_up(found, home)[..., :2]) @ slopes
         found[..., 1] = (found[..., 1] + 180) % 360 - 180
         return np.concatenate([found, local[..., 2:] + self.origin.altitude], axis=-1)
+
+    def as_dict(self) -> dict[str, object]:
+        altitude = None if math.isnan(self.origin.altitude) else self.origin.altitude
+        origin = [self.origin.latitude, self.origin.longitude, altitude]
+        return {"origin": origin, "enu_from_map": pose_vector(self.enu_from_map).tolist()}
 
     def fix(self, pose: np.ndarray) -> GpsFix:
         return GpsFix(*self.degrees(pose[:3, 3]).tolist())
@@ -54,11 +60,12 @@ class Survey(NamedTuple):
         return self.shares / usual / (1 + squares / (usual * _OUTLIER**2)) ** 2
 
     def fit(self, poses: np.ndarray) -> np.ndarray:
-        """The earth's pose in the frame. What a straight road leaves open is settled by z being up."""
+        """The earth's pose in the frame. Altitudes are too rough to level a small map, so z counts too."""
         points, precisions = poses[self.rows, :3, 3], self.sigmas[:, 0] ** -2.0
-        weights = self.shares
+        weights, upright = self.shares, _MAYBE_UPRIGHT
         for _ in range(8):
-            motion = rigid_fit(points, self.points, weights * precisions, np.diag([0, 0, 10.0]))
+            motion = rigid_fit(points, self.points, weights * precisions, np.diag([0, 0, upright**-2]))
+            upright = _UPRIGHT if motion[2, 2] > math.cos(_MAYBE_UPRIGHT) else _MAYBE_UPRIGHT
             found = points @ motion[:3, :3].T + motion[:3, 3]
             weights = self.weights(found)
         return inverses(motion)

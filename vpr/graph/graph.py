@@ -19,7 +19,7 @@ from vpr.geometry import as_numbers, as_pose
 from vpr.graph.earth import Georeference
 from vpr.graph.estimate import Estimate
 from vpr.graph.odometry import stated_noise
-from vpr.graph.records import NO_ODOMETRY, NODE, Status, find
+from vpr.graph.records import LINK, NO_ODOMETRY, NODE, Status, find
 from vpr.graph.solution import Placement, Snapshot, Solution, solutions
 from vpr.graph.structure import Structure, node_fields, together
 from vpr.graph.twists import alignment
@@ -309,6 +309,13 @@ class PoseGraph:
                     return self._worker.ask(urgently=False)
                 if solution:
                     self._publish(solution)
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel now."""
+        places = [Place(key, "", pose=as_pose([key, 0, 0]), key=key) for key in range(3)]
+        nodes = np.array([node_fields(place, 0, 0, place.key) for place in places], NODE)
+        links = np.array([(2, 0, Status.PENDING, 1, 1, places[2].pose, np.eye(6))], LINK)
+        self._solve(Snapshot(nodes, links, np.arange(1)), optimise=True)
 
     def close(self) -> None:
         """Call it before the database is closed."""

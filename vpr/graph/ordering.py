@@ -19,7 +19,8 @@ class Pattern(NamedTuple):
 def components(count: int, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each item, the lowest that the N x 2 `pairs` connect it to; and which pairs were needed."""
     roots, needed = np.arange(count), np.zeros(len(pairs), bool)
-    _connect(roots, np.ascontiguousarray(pairs, np.int64), needed)
+    if len(pairs):  # A map without poses loads no kernel.
+        _connect(roots, np.ascontiguousarray(pairs, np.int64), needed)
     return roots, needed
 
 

@@ -1,6 +1,7 @@
 """`LoopDetector`: frames in, loop closures out."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -20,9 +21,11 @@ from vpr.encoding.encoder import Encoder
 from vpr.errors import VprError
 from vpr.frame import Camera, Frame, FrameId
 from vpr.geometry import GpsFix
+from vpr.graph.graph import PoseGraph
 from vpr.loops.cues.network import PICTURE, Cascade, make_picture, second_encoder
 from vpr.loops.decision import Decision
 from vpr.loops.keyframes import LONGEST_STEP, Keyframe, Step, glimpse
+from vpr.loops.localiser import Localiser
 from vpr.loops.locate import Locator
 from vpr.loops.memory import NOTES, Memory, Notes
 from vpr.loops.odometer import Odometer
@@ -59,7 +62,11 @@ class LoopDetector:
         second = second_encoder(settings.encoder.network, self.encoder) if settings.loops.cascade else None
         self.database = PlaceDatabase(settings.database, self.encoder, map_path, read_only=read_only)
         self.cascade = Cascade(self.database, second) if second else None
-        self._begin(recording, owns_database=True)
+        with ExitStack() as undo:
+            undo.callback(self.database.close)
+            self.graph = PoseGraph(self.database, settings.graph)
+            self._begin(recording, owns_database=True)
+            undo.pop_all()
 
     def another(self, recording: str | None = None) -> "LoopDetector":
         """A detector for a further robot, in this one's map. Call them in turn, and close this one last."""
@@ -73,7 +80,8 @@ class LoopDetector:
         settings, self._owns_database = self.settings, owns_database
         self._recording_name, self._memory = recording, Memory(self.database)
         self.poses = Poses(self.database, settings.metric)
-        self._locator = Locator(self.database, settings.loops, self.poses)
+        self._locator = Locator(self.database, settings.loops, self.poses, self.graph.pose_of)
+        self.localiser = Localiser(self.graph, self.database, settings)
         self._sensors: dict[str, Sensor] = {}
         self._recogniser = Recogniser(self.database, settings.loops, self._sensors, self.poses, self.cascade)
         self._frames = self._keyframes = 0
@@ -83,6 +91,7 @@ class LoopDetector:
         if last := self._resumed:
             self._progress, self._odometer = last.progress, Odometer(self._memory.recall(last))
             self._frames = last.id + 1 if isinstance(last.id, int) else 0
+            self.localiser.resume(last)
 
     @classmethod
     def from_preset(
@@ -106,7 +115,8 @@ class LoopDetector:
     @property
     def notes(self) -> list[str]:
         """What a user should know about the frames so far, a line each."""
-        return [note for sensor in self._sensors.values() for note in sensor.notes] + self.poses.notes
+        own = [note for sensor in self._sensors.values() for note in sensor.notes]
+        return own + self.poses.notes + self.graph.notes
 
     def process(
         self,
@@ -136,14 +146,15 @@ class LoopDetector:
         frame_id = self._frames if frame.id is None else frame.id
         self._frames += 1
         if prepared.description.blank:
+            reason = "blank: under 1% of the image has edges above its noise"
             return Result(
-                frame_id, frame.stamp, "blank", "blank: under 1% of the image has edges above its noise"
+                frame_id, frame.stamp, "blank", reason, localisation=self.localiser.carry(frame.pose, True)
             )
         answer = partial(Result, frame_id, frame.stamp, vector=prepared.description.vector)
 
         keyframe = sensor.keyframe(prepared)
         if isinstance(keyframe, Verdict):
-            return answer(keyframe.gate, str(keyframe))
+            return answer(keyframe.gate, str(keyframe), localisation=self.localiser.carry(frame.pose, False))
         prepared, step = keyframe
         query = self._advance(sensor, frame, frame_id, prepared, step)
 
@@ -160,8 +171,27 @@ class LoopDetector:
         sensor.agreement = loop.agreement if loop else 0.0
 
         place = None if self.database.read_only else self._keep(sensor, query, prepared, loop)
-        reset = self._odometer.was_reset
-        return answer(verdict.gate, str(verdict), loop, candidates, best, place, odometry_reset=reset)
+        reset, where = self._odometer.was_reset, self.localiser.update(place or query.place, loop)
+        return answer(
+            verdict.gate,
+            str(verdict),
+            loop,
+            candidates,
+            best,
+            place,
+            odometry_reset=reset,
+            localisation=where,
+        )
+
+    def hint(
+        self,
+        pose: ArrayLike | None = None,
+        covariance: ArrayLike | None = None,
+        *,
+        recording: str | None = None,
+    ) -> None:
+        """Say roughly where in the map the body is now, or on which recording's ground."""
+        self.localiser.hint(pose, covariance, recording)
 
     def attachments(self, frame: Frame) -> dict[str, bytes]:
         """The pictures that a place keeps."""
@@ -202,6 +232,7 @@ class LoopDetector:
         if self.cascade:
             self.cascade.landmarks(make_picture(image), 0.0)
         scan.warm_up()
+        self.graph.warm_up()
         if self.settings.metric.enabled:
             self.poses.warm_up()
 
@@ -210,6 +241,7 @@ class LoopDetector:
         for sensor in self._sensors.values():
             sensor.reset()
         self._odometer.lose()
+        self.localiser.reset()
         self.poses.reset()
 
     def close(self) -> None:
@@ -217,6 +249,8 @@ class LoopDetector:
             if self._keyframes:
                 self._keyframes = 0
                 self._save()
+            if self._owns_database:
+                self.graph.close()
         finally:
             if self._owns_database:
                 self.database.close()
@@ -258,8 +292,9 @@ class LoopDetector:
         if self._odometer.was_reset:
             self.poses.reset()
         self.poses.observe(frame)
+        prior = self.localiser.advance(place, self._odometer.was_reset, step >= LONGEST_STEP)
         seen = prepared.description.vector, prepared.matcher
-        return Query(frame, place, replace(notes, sensor=sensor.name), step, UPRIGHT, *seen)
+        return Query(frame, place, replace(notes, sensor=sensor.name), step, UPRIGHT, *seen, prior)
 
     def _keep(self, sensor: Sensor, query: Query, prepared: Prepared, loop: Candidate | None) -> Place:
         description = replace(prepared.description, landmarks=prepared.keyframe.landmarks)

@@ -6,6 +6,7 @@ import numpy as np
 
 from vpr.database.place import Place
 from vpr.frame import Frame
+from vpr.loops.cues.map_pose import Prior
 from vpr.loops.memory import Notes, Remembered
 from vpr.loops.views import View
 from vpr.matching.alignment import Alignment, Matcher
@@ -20,6 +21,7 @@ class Query:
     view: View
     vector: np.ndarray  # In that view, like the matcher.
     matcher: Matcher
+    prior: Prior | None = None  # Where in the map it is thought to be.
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from vpr.config.loops import LoopSettings
 from vpr.database.places import PlaceDatabase
-from vpr.loops.cues import appearance, geometry, gps, network, odometry
+from vpr.loops.cues import appearance, geometry, gps, map_pose, network, odometry
 from vpr.loops.decision import Weighing, log_odds
 from vpr.loops.keyframes import LONGEST_STEP
 from vpr.loops.odometer import gps_sigma
@@ -57,6 +57,8 @@ class Recogniser:
         if settings.use_gps and fix:
             near = self._database.near(fix, settings.radius + 4 * gps_sigma(fix))
             favoured += proposer.nearby(query, hidden, near)
+        if query.prior:
+            favoured += proposer.nearby(query, hidden, query.prior.keys)
         if (shortlist := proposer.propose(query, hidden, favoured, sensor.recency.trailing())) is None:
             return None
         picture = {"appearance": appearance.weigh(query, shortlist, self._weights)}
@@ -64,6 +66,8 @@ class Recogniser:
             "GPS": gps.weigh(query, shortlist.candidates, settings),
             "odometry": odometry.weigh(query, shortlist.candidates, settings),
         }
+        if query.prior:
+            position["the map"] = map_pose.weigh(query.prior, query.place.recording, shortlist.candidates)
         others = (other.filter for other in self._sensors.values() if other is not sensor)
         return Weighing(query, shortlist, picture, position, [sensor.filter, *others])
 

@@ -1,6 +1,7 @@
 """What the detector says about a frame."""
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,24 @@ class Candidate:
         return self.place.stamp
 
 
+class Vertex(NamedTuple):
+    """A keyframe in the map's graph."""
+
+    key: int
+    motion: float
+
+
+class Localisation(NamedTuple):
+    state: Literal["lost", "tentative", "localised"] = "lost"
+    pose: np.ndarray | None = None  # The body in the map's frame.
+    covariance: np.ndarray | None = None  # Against the map nearby; as `Edge.information` is laid out.
+    frame: str = ""  # The recording whose frame that is.
+    vertex: Vertex | None = None  # This robot's newest.
+
+
+LOST = Localisation()
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Result:
     id: FrameId
@@ -53,3 +72,8 @@ class Result:
     place: Place | None = None  # This frame, if it became a place.
     vector: np.ndarray | None = None  # This frame's descriptor, unless it is blank.
     odometry_reset: bool = False  # This keyframe's pose does not relate to the last one's.
+    localisation: Localisation = LOST
+
+    @property
+    def map_pose(self) -> np.ndarray | None:
+        return self.localisation.pose

@@ -4,20 +4,26 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from vpr.config.graph import GraphSettings
 from vpr.database.place import Place
 from vpr.frame import Frame
 from vpr.geometry import pose_vector
 from vpr.loops.result import Candidate, Result
 from vpr.report.geojson import GeoJsonWriter
-from vpr.report.graph import GraphWriter
 from vpr.report.output import COMMON_FILES, CsvWriter
 
 SCORE_FILES = ("loop_metrics.json", "loop_curve.csv", "loop_report.html")
 RUN_FILES = (
     *COMMON_FILES,
     *SCORE_FILES,  # Those of an earlier run would no longer be true.
-    *("loops.csv", "frames.csv", "graph.g2o", "odometry.tum", "corrected.tum", "track.geojson"),
+    *(
+        "loops.csv",
+        "frames.csv",
+        "graph.g2o",
+        "odometry.tum",
+        "corrected.tum",
+        "localised.tum",
+        "track.geojson",
+    ),
 )
 _POSE = ["x", "y", "z", "qx", "qy", "qz", "qw"]
 _LOOP_COLUMNS = [
@@ -34,17 +40,16 @@ _FRAME_COLUMNS = [
 
 
 class RunFiles(ExitStack):
-    """The graph and the GeoJSON file begin with the first frame that has a pose or a fix."""
+    """The GeoJSON file begins with the first frame that has a fix."""
 
-    def __init__(self, folder: Path, settings: GraphSettings, recording: str) -> None:
+    def __init__(self, folder: Path, recording: str) -> None:
         super().__init__()
-        self._folder, self._settings, self._recording = folder, settings, recording
+        self._folder, self._recording = folder, recording
         self._loops = self.enter_context(CsvWriter(folder / "loops.csv", _LOOP_COLUMNS))
         self._frames = self.enter_context(CsvWriter(folder / "frames.csv", _FRAME_COLUMNS))
         self._geojson: GeoJsonWriter | None = None
         self._first_key: int | None = None
         self._flushed = -1.0
-        self.graph: GraphWriter | None = None
         self.keyframes = self.metric_loops = self.without_extrinsics = 0
 
     def is_own(self, place: Place) -> bool:
@@ -57,9 +62,6 @@ class RunFiles(ExitStack):
         keyframe = result.gate not in ("blank", "stationary")
         self.keyframes += keyframe
         self._frame_row(frame, result, keyframe)
-        if frame.pose is not None:
-            self.graph = self.graph or self.enter_context(closing(GraphWriter(self._folder, self._settings)))
-            self.graph.add_frame(frame, keyframe, result.odometry_reset)
         if frame.gps:
             path = self._folder / "track.geojson"
             self._geojson = self._geojson or self.enter_context(closing(GeoJsonWriter(path)))
@@ -110,12 +112,8 @@ class RunFiles(ExitStack):
         if self._geojson and frame.gps and match.gps:
             properties = {"query_id": frame.id, "match_id": match.id, "match_recording": match.recording}
             self._geojson.add_loop(frame.gps, match.gps, {**properties, "score": float(loop.score)})
-        joins_vertices = frame.pose is not None and match.pose is not None and self.is_own(match)
-        if self.graph and joins_vertices and frame.camera and loop.constraint and loop.constraint.has_scale:
-            if frame.camera.body_from_camera is None:
-                self.without_extrinsics += 1
-            elif loop.constraint.body_from_camera is not None:
-                self.graph.add_loop(frame, loop, loop.constraint.body_from_camera)
+        is_metric = frame.pose is not None and loop.constraint and loop.constraint.has_scale
+        self.without_extrinsics += bool(is_metric and frame.camera and frame.camera.body_from_camera is None)
 
 
 def _evidence(candidate: Candidate) -> tuple[float, float]:

@@ -2,19 +2,26 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vpr.geometry import east_north_up, rotation_angle
 from vpr.report.chart import Chart, Series
-from vpr.report.optimise import Correction
 from vpr.report.page import heat_map, image_uri, render
 from vpr.report.samples import Pair, RunSamples
 from vpr.sampling import spread
 
 _ID, _POSITION, _FIX = 0, slice(1, 4), slice(4, 6)  # The columns of a Spot.
 _MOST_PAIRS, _MOST_LINKS = 9, 80
+
+
+class Correction(NamedTuple):
+    """Positions in the map's frame."""
+
+    own: np.ndarray
+    others: list[np.ndarray]  # For each recording that the run is joined to.
+    loops: np.ndarray  # Both ends of each.
 
 
 def write_run_page(
@@ -64,10 +71,16 @@ def _odometry_charts(
     before = [*known, Series("odometry", positions[:, plane]), *_links(links[..., _POSITION][..., plane])]
     if correction is None:
         return Chart(before, *labels, equal=True), None
-    corrected = correction.positions[:, plane]
-    moved = np.stack([np.interp(links[..., _ID], correction.ids, axis) for axis in corrected.T], -1)
-    behind = known or [Series("odometry", positions[:, plane], "dashed", "grey")]
-    after = [*behind, Series("corrected", spread(corrected, len(track)), colour="green"), *_links(moved)]
+    gap, share = np.full((1, 3), np.nan), max(2, 2 * len(track) // max(len(correction.others), 1))
+    if correction.others:
+        lines = np.concatenate([np.concatenate([spread(line, share), gap]) for line in correction.others])
+        behind = [Series("the map's other recordings", lines[:, plane], colour="grey")]
+    else:
+        behind = known or [Series("odometry", positions[:, plane], "dashed", "grey")]
+    corrected = Series("corrected", spread(correction.own, len(track))[:, plane], colour="green")
+    after = [*behind, corrected, *_links(spread(correction.loops, _MOST_LINKS)[..., plane])]
+    if correction.others:  # The two have different frames.
+        return Chart(before, *labels, equal=True), Chart(after, *labels, equal=True)
     both = Chart(before + after, *labels, equal=True)
     left, right = (
         Chart(side, *labels, x_range=both.x_range, y_range=both.y_range) for side in (before, after)

@@ -1,0 +1,110 @@
+"""A second rendered drive in the map of a first, through the detector and the commands."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.graph.support import error
+from tests.replay.support import read_json
+from vpr import LoopDetector, load_settings
+from vpr.demo.drive import Drive
+from vpr.demo.recording import record_bag
+from vpr.jobs.replay import replay
+
+MAPPED, SECOND = range(45), range(110, 140)  # A lap has 103 frames.
+
+
+@pytest.fixture(scope="module")
+def drive():
+    return Drive(1.5, (320, 240), laps=1.5)
+
+
+@pytest.fixture(scope="module")
+def first(drive):
+    return [replace(drive[index], pose=drive.truth[index], gps=None) for index in MAPPED]
+
+
+@pytest.fixture(scope="module")
+def second(drive):
+    start = np.linalg.inv(drive.odometry[SECOND[0]])
+    return [replace(drive[index], pose=start @ drive.odometry[index], gps=None) for index in SECOND]
+
+
+def record(path, frames, recording):
+    with LoopDetector.from_preset(map_path=path, recording=recording) as detector:
+        return [detector.process_frame(frame) for frame in frames]
+
+
+@pytest.fixture(scope="module")
+def mapped(first, tmp_path_factory):
+    path = tmp_path_factory.mktemp("map") / "site.map"
+    for result, frame in zip(record(path, first, "ground"), first, strict=True):
+        assert result.localisation.state == "localised" and np.allclose(result.map_pose, frame.pose)
+    return path
+
+
+def positions(path):
+    return np.loadtxt(path)[:, 1:4]
+
+
+@pytest.mark.parametrize("localise", [True, False])
+def test_every_frame_of_a_second_run_is_in_the_maps_frame(mapped, second, drive, tmp_path, localise):
+    record_bag(second, tmp_path / "second.bag", "ros1")
+    results = []
+    for out in (tmp_path / "once", tmp_path / "again"):
+        site = shutil.copy(mapped, out.with_suffix(".map"))
+        replay(tmp_path / "second.bag", load_settings(), out, map_path=site, localise=localise)
+        results.append([(out / name).read_bytes() for name in ("corrected.tum", "frames.csv", "graph.g2o")])
+    truth, graph = drive.truth[SECOND, :3, 3], read_json(out / "summary.json")["graph"]
+    errors = np.linalg.norm(positions(out / "corrected.tum") - truth, axis=1)
+    assert np.median(errors) < 0.08 and errors.max() < 0.3  # The first 18 m have only biased odometry.
+    assert (graph["frame"], graph["joined"], graph["held_back"]) == ("ground", ["ground"], [])
+    assert "Joined to ground" in (out / "report.html").read_text("utf-8") and results[0] == results[1]
+    assert (site.read_bytes() == mapped.read_bytes()) == localise == (out / "localised.tum").exists()
+    if localise:
+        live = positions(out / "localised.tum")
+        assert len(live) >= 20 and np.linalg.norm(live - truth[-len(live) :], axis=1).max() < 0.2
+
+
+@pytest.mark.parametrize("read_only", [True, False])
+def test_a_kidnapped_robot_finds_itself_again(mapped, second, drive, tmp_path, read_only):
+    site = shutil.copy(mapped, tmp_path)
+    carried = second[28].pose @ np.linalg.inv(second[0].pose)
+    frames = [*second[14:29], *(replace(frame, pose=carried @ frame.pose) for frame in second[:13])]
+    with LoopDetector.from_preset(map_path=site, read_only=read_only) as detector:
+        results = [detector.process_frame(replace(frame, id=None, stamp=None)) for frame in frames]
+    for at, index in ((14, SECOND[28]), (-1, SECOND[12])):
+        assert results[at].localisation.state == "localised"
+        assert error(results[at].map_pose[None], drive.truth[[index]]) < 0.2
+
+
+@pytest.fixture(scope="module")
+def twins(first, tmp_path_factory):
+    """The same street twice, in one frame, 40 m above each other."""
+    path = tmp_path_factory.mktemp("twins") / "twins.map"
+    for name in ("ground", "roof"):
+        with LoopDetector.from_preset(
+            "fast", {"loops.threshold": 1.0}, map_path=path, recording=name
+        ) as detector:
+            places = [detector.process_frame(frame).place for frame in first]
+            detector.graph.set_poses({place: raised(place.pose, name) for place in places})
+    return path
+
+
+def raised(pose, floor):
+    return pose + np.eye(4, k=3)[[1, 1, 0, 1]] * 40 * (floor == "roof")
+
+
+@pytest.mark.parametrize("floor", ["ground", "roof"])
+@pytest.mark.parametrize("by_pose", [False, True])
+def test_a_hint_chooses_between_twin_floors(twins, second, drive, floor, by_pose):
+    overrides = {} if by_pose else {"graph.start_recording": floor}
+    with LoopDetector.from_preset("fast", overrides, map_path=twins, read_only=True) as detector:
+        if by_pose:
+            detector.hint(raised(drive.truth[SECOND[0]], floor))
+        results = [detector.process_frame(frame) for frame in second[:15]]
+    assert {result.loop.place.recording for result in results if result.loop} == {floor}
+    assert results[-1].localisation.state == "localised"
+    assert error(results[-1].map_pose[None], raised(drive.truth[SECOND[14]], floor)[None]) < 0.2
