@@ -10,6 +10,8 @@
   <arg name="map" default="" doc="Absolute path of the map to write or resume"/>
   <arg name="localise" default="false" doc="Only read the map"/>
   <arg name="recording" default="" doc="This drive's name in the map"/>
+  <arg name="publish_tf" default="" doc="From map to odom. Default: false"/>
+  <arg name="start_recording" default="" doc="A hint: the recording on whose ground the robot starts"/>
   <arg name="preset" default=""/>
   <arg name="config" default="" doc="Absolute path of a YAML file of settings"/>
   <arg name="queue_size" default=""/>
@@ -36,6 +38,8 @@
       <param name="map" value="$(arg map)" type="str"/>
       <param name="localise" value="$(arg localise)"/>
       <param name="recording" value="$(arg recording)" type="str"/>
+      <param name="node/publish_tf" value="$(arg publish_tf)"/>
+      <param name="graph/start_recording" value="$(arg start_recording)" type="str"/>
       <param name="preset" value="$(arg preset)"/>
       <param name="config" value="$(arg config)"/>
       <param name="node/queue_size" value="$(arg queue_size)"/>

@@ -10,6 +10,8 @@
   <arg name="map" default="unset" description="Path of the map to write or resume"/>
   <arg name="localise" default="false" description="Only read the map"/>
   <arg name="recording" default="unset" description="This drive's name in the map"/>
+  <arg name="publish_tf" default="unset" description="From map to odom. Default: false"/>
+  <arg name="start_recording" default="unset" description="A hint: the recording on whose ground the robot starts"/>
   <arg name="preset" default="unset"/>
   <arg name="config" default="unset" description="Path of a YAML file of settings"/>
   <arg name="queue_size" default="unset"/>
@@ -21,7 +23,7 @@
 
   <!-- Names go as options: as a parameter, 2027-01-02 would be taken for a date, and 08 for a number. -->
   <node pkg="vpr_ros" exec="vpr_node" name="$(var name)" namespace="$(var namespace)" output="screen"
-        args="--ros 2 --map $(var map) --recording $(var recording)">
+        args="--ros 2 --map $(var map) --recording $(var recording) --start $(var start_recording)">
     <param name="source.image_topic" value="$(var image)"/>
     <param name="source.camera_info_topic" value="$(var camera_info)"/>
     <param name="source.depth_topic" value="$(var depth)"/>
@@ -30,6 +32,7 @@
     <param name="source.odometry_topic" value="$(var odom)"/>
     <param name="source.gps_topic" value="$(var gps)"/>
     <param name="localise" value="$(var localise)"/>
+    <param name="node.publish_tf" value="$(var publish_tf)"/>
     <param name="preset" value="$(var preset)"/>
     <param name="config" value="$(var config)"/>
     <param name="node.queue_size" value="$(var queue_size)"/>

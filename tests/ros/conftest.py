@@ -10,6 +10,7 @@ import uuid
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from vpr.demo.drive import Drive
@@ -149,6 +150,7 @@ def recorded(drive, cli, tmp_path_factory):
             cli("run", bag, "--out", out, "--map", map_path, "--recording", "replayed")
             loops = list(csv.DictReader((out / "loops.csv").read_text().splitlines()))
             made[storage] = SimpleNamespace(bag=bag, loops=loops, map=map_path, frames=len(drive))
+            made[storage].corrected = np.loadtxt(out / "corrected.tum")[:, 1:4]
         return made[storage]
 
     return record

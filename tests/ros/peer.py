@@ -13,8 +13,12 @@ from importlib import import_module
 from pathlib import Path
 
 from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from nav_msgs.msg import Path as PathMessage
 from sensor_msgs.msg import CompressedImage, Image
+from std_msgs.msg import String
 from std_srvs.srv import Trigger
+from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
 
 TOPICS = {
@@ -23,6 +27,12 @@ TOPICS = {
     "/diagnostics": DiagnosticArray,
     "/vpr/markers": MarkerArray,
     "/vpr/pair": Image,
+    "/vpr/pose": PoseWithCovarianceStamped,
+    "/vpr/loop_edge": PoseWithCovarianceStamped,
+    "/vpr/loop_match": PathMessage,
+    "/vpr/path": PathMessage,
+    "/vpr/state": String,
+    "/tf": TFMessage,
 }
 
 
@@ -31,8 +41,34 @@ def say(kind, content):
     sys.stdout.flush()
 
 
+def stamped(header, position=None, turn=None):
+    stamp = header.stamp
+    nanoseconds = stamp.to_nsec() if hasattr(stamp, "to_nsec") else stamp.sec * 10**9 + stamp.nanosec
+    pose = position and [position.x, position.y, position.z, turn.x, turn.y, turn.z, turn.w]
+    return {"nanoseconds": nanoseconds, "frame": header.frame_id, "pose": pose}
+
+
+def initial_pose(x):
+    message = PoseWithCovarianceStamped()
+    message.header.frame_id, message.pose.pose.position.x, message.pose.pose.orientation.w = "map", x, 1.0
+    return message
+
+
 def hear(topic, message):
-    if isinstance(message, Image):
+    if isinstance(message, String):
+        content = message.data
+    elif isinstance(message, TFMessage):
+        (one,) = message.transforms
+        content = stamped(one.header, one.transform.translation, one.transform.rotation) | {
+            "child": one.child_frame_id
+        }
+    elif isinstance(message, PoseWithCovarianceStamped):
+        content = stamped(message.header, message.pose.pose.position, message.pose.pose.orientation)
+        content["covariance"] = list(message.pose.covariance)
+    elif isinstance(message, PathMessage):
+        poses = [stamped(one.header, one.pose.position, one.pose.orientation) for one in message.poses]
+        content = stamped(message.header) | {"poses": poses}
+    elif isinstance(message, Image):
         content = {"shape": [message.height, message.width, 3], "bytes": len(message.data)}
     elif isinstance(message, MarkerArray):
         content = [
@@ -70,6 +106,12 @@ class Ros1:
         self.publisher = self.rospy.Publisher(topic, CompressedImage, queue_size=1, latch=True)
         self.publisher.publish(CompressedImage(format="jpeg", data=b"rubbish"))
 
+    def hint(self, x):
+        self.publisher = self.rospy.Publisher(
+            "/initialpose", PoseWithCovarianceStamped, queue_size=1, latch=True
+        )
+        self.publisher.publish(initial_pose(x))
+
 
 class Ros2:
     def __init__(self):
@@ -102,6 +144,11 @@ class Ros2:
     def rubbish(self, topic):
         self.publishers[topic].publish(CompressedImage(format="jpeg", data=b"rubbish"))
 
+    def hint(self, x):
+        self.hints = self.node.create_publisher(PoseWithCovarianceStamped, "/initialpose", 1)
+        until(self.hints.get_subscription_count)
+        self.hints.publish(initial_pose(x))
+
     def send(self, topic, kind, reliable, shape=None):
         """One message, once the node listens: an image of this shape, or else a pose."""
         package, name = kind.split("/")
@@ -123,18 +170,18 @@ class Ros2:
 
     def play(self, bag, reliable, period, images):
         """The bag's first images, one each `period`, with what comes between them."""
+        from rclpy.qos import DurabilityPolicy, QoSProfile
         from rosbags.highlevel import AnyReader
 
         with AnyReader([Path(bag)]) as reader:
-            connections = [
-                one for one in reader.connections if one.topic != "/tf_static"
-            ]  # No tf2_msgs wheel.
-            for connection in [] if self.publishers else connections:
+            for connection in [] if self.publishers else reader.connections:
                 package, _, name = connection.msgtype.split("/")
                 kind, qos = getattr(import_module(f"{package}.msg"), name), self._qos(reliable)
+                if connection.topic == "/tf_static":
+                    qos = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
                 self.publishers[connection.topic] = self.node.create_publisher(kind, connection.topic, qos)
             until(lambda: all(publisher.get_subscription_count() for publisher in self.publishers.values()))
-            for connection, _, raw in reader.messages(connections):
+            for connection, _, raw in reader.messages():
                 self.publishers[connection.topic].publish(bytes(raw))
                 if connection.topic.startswith("/camera/image_raw"):
                     time.sleep(period)

@@ -47,6 +47,23 @@ def check_outputs(robot, recording):
     pair = robot.wait(lambda: robot.heard("/vpr/pair"))[0]
     assert pair == {"shape": [180, 480, 3], "bytes": 180 * 480 * 3}
 
+    # Nobody asked for tf. The typed loops have the images' own stamps.
+    edges = robot.heard("/vpr/loop_edge")
+    stamps = {pose["nanoseconds"] for pose in robot.heard("/vpr/pose")}
+    assert not robot.heard("/tf") and len(stamps) == recording.frames
+    for match, loop in zip(robot.heard("/vpr/loop_match"), loops, strict=True):
+        assert {match["nanoseconds"], match["poses"][0]["nanoseconds"]} <= stamps
+        assert match["poses"][0]["nanoseconds"] / 1e9 == pytest.approx(float(loop["match_stamp"]), abs=1e-5)
+    bodies = [[float(row[f"body_{axis}"]) for axis in "xyz"] for row in recording.loops if row["body_x"]]
+    np.testing.assert_allclose([edge["pose"][:3] for edge in edges], bodies, atol=1e-3)
+
+    def path_is_corrected():
+        last = (robot.heard("/vpr/path") or [{"poses": []}])[-1]["poses"]
+        found = np.reshape([pose["pose"][:3] for pose in last], (-1, 3))
+        return len(found) == recording.frames and np.abs(found - recording.corrected).max() < 1
+
+    robot.wait(path_is_corrected)
+
     def line_ends():
         markers = {
             (ns, id, frame): points for sent in robot.heard("/vpr/markers") for ns, id, frame, points in sent

@@ -23,6 +23,10 @@ def node(
     recording: Annotated[
         str | None, typer.Option(metavar="NAME", help="What to call this drive in the map.")
     ] = None,
+    start: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A hint: the recording whose ground it starts on."),
+    ] = None,
     ros: Annotated[
         int | None, typer.Option(min=1, max=2, metavar="1|2", help="Default: the ROS that is sourced.")
     ] = None,
@@ -56,7 +60,8 @@ def node(
             if name not in TEXT_PARAMETERS
         ]
         config = config or ([Path(file).expanduser()] if file else None)
-        settings = resolve_settings(preset, config, parameters + (assignments or []))
+        flags = _without_blanks({"graph.start_recording": start})
+        settings = resolve_settings(preset, config, parameters + (assignments or []), flags)
         with LoopDetector(settings, map_path, read_only=localise, recording=recording) as detector:
             run_node(link, detector)
 

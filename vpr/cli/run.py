@@ -21,6 +21,10 @@ def run(
         str | None,
         typer.Option(metavar="NAME", help="This recording's name in the map; a known one resumes."),
     ] = None,
+    start: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A hint: the recording whose ground it starts on."),
+    ] = None,
     poses: Annotated[Path | None, typer.Option(metavar="FILE", help="Odometry: TUM, KITTI or CSV.")] = None,
     rate: Annotated[
         float | None,
@@ -41,6 +45,7 @@ def run(
     from vpr.cli.replay import replay
 
     flags = {
+        "graph.start_recording": start,
         "source.rate": rate,
         "source.image_topic": image_topic,
         "source.odometry_topic": odometry_topic,

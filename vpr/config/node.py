@@ -27,3 +27,8 @@ class NodeSettings(Section):
         default="auto",
         description="ROS 2 QoS of the inputs: auto (as the publishers), reliable or best_effort.",
     )
+    publish_tf: bool = Field(default=False, description="Publish map to odom on tf.")
+    map_frame: str = Field(default="map", min_length=1, description="The name of the map's frame.")
+    transform_tolerance: float = Field(
+        default=0.5, ge=0, le=60, description="Seconds by which that transform is dated ahead of its image."
+    )

@@ -25,7 +25,7 @@ def message_class(role: str, topic: str, type_name: str) -> Any:
     try:
         return getattr(import_module(f"{package}.msg"), name)
     except ImportError as error:
-        raise VprError(f"{topic} is ignored; install the ROS package {package} to use it") from error
+        raise VprError(f"{topic} cannot be used; install the ROS package {package}") from error
 
 
 class Inbox(Protocol):
@@ -79,6 +79,7 @@ def connect(version: int | None, arguments: list[str]) -> Link:
     try:
         adapter = import_module("vpr.ros.ros1" if chosen == "1" else "vpr.ros.ros2")
         import_module("vpr.ros.outputs")
+        import_module("vpr.ros.localisation")
     except ImportError as error:
         raise VprError(
             f"ROS {chosen} cannot be imported ({str(error).splitlines()[0]}); {_REMEDY}"

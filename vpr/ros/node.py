@@ -6,13 +6,17 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from vpr.errors import VprError
+from vpr.frame import Frame
 from vpr.jobs.realtime import prepare_for_real_time
 from vpr.loops.detector import LoopDetector
+from vpr.loops.result import Result
 from vpr.ros.health import Health
 from vpr.ros.link import Link
+from vpr.ros.localisation import Hints, PoseOutputs
 from vpr.ros.outputs import Outputs
 from vpr.ros.stream import Stream
 from vpr.ros.topics import input_topics, named_roles
+from vpr.sources.assembly import PendingFrame
 from vpr.sources.calibration import Calibration
 
 _TICK = 0.2
@@ -30,15 +34,20 @@ def run_node(link: Link, detector: LoopDetector) -> None:
         source = source.model_copy(update={"odometry_topic": source.odometry_topic or "odom"})
     calibration = Calibration(source, cache(link.warn))  # It repeats itself for each frame.
     topics = input_topics(link, calibration)
-    outputs = Outputs(link, detector)
+    outputs, poses = Outputs(link, detector), PoseOutputs(link, detector)
     link.info("preparing; the first start after installing compiles kernels, which can take a minute")
     prepare_for_real_time(detector)
 
-    stream = Stream(detector, outputs.publish, calibration)
+    def publish(pending: PendingFrame, frame: Frame, result: Result) -> None:
+        poses.publish(pending.message.header.stamp, stream.odometry_frame, frame, result)
+        outputs.publish(pending, frame, result)
+
+    stream = Stream(detector, publish, calibration)
     health = Health(stream, topics, named, link.warn)
     try:
         for role, topic in reversed(topics.items()):  # Images last, so that the first has its companions.
             link.subscribe(role, topic, stream)
+        link.subscribe("odometry", link.resolve("initialpose"), Hints(stream, link.info))
         link.serve("save_map", partial(_answer, stream.save))
         link.serve("reset", partial(_answer, stream.reset))  # Last: launch/vpr_play waits for it.
         link.info(_describe_map(detector))
@@ -49,6 +58,7 @@ def run_node(link: Link, detector: LoopDetector) -> None:
             if time.monotonic() - checked > 1 - _TICK / 2:
                 checked = time.monotonic()
                 outputs.publish_health(*health.check())
+                poses.publish_path()
     finally:
         stream.close()
     link.info(

@@ -134,6 +134,10 @@ class Stream:
             self.detector.reset()
         return f"tracking was reset; the map keeps its {len(self.detector.database)} places"
 
+    def hint(self, pose: np.ndarray, covariance: np.ndarray) -> None:
+        with self._detecting:
+            self.detector.hint(pose, covariance, recording=self.detector.settings.graph.start_recording)
+
     def save(self) -> str:
         database = self.detector.database
         if database.path is None:
@@ -167,6 +171,7 @@ class Stream:
         for pending in complete:
             if pending.pose is not None:
                 self._heard["pose"] = self._filmed
+                self.odometry_frame = pending.odometry_frame or self.odometry_frame
             if self._limit and not self._limit.admits(pending.stamp):
                 self._counts["thinned"] += 1
                 continue

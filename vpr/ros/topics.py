@@ -15,7 +15,7 @@ _TYPES_BY_NAME = {
     r"/ffmpeg$": VIDEOS[1],
     r"/(foxglove|(compressed_)?video|h26[45])$": VIDEOS[0],
     r"/(compressed|compressedDepth|zstd)$": STILLS[1],
-    r"(amcl_pose|pose_?(with_?)?cov\w*)$": POSES[2],
+    r"(amcl_pose|initialpose|pose_?(with_?)?cov\w*)$": POSES[2],
     r"pose(_?stamped)?$": POSES[1],
 }
 

@@ -50,6 +50,7 @@ class PendingFrame:
     companions: dict[str, Any] = field(default_factory=dict)  # Messages by role.
     body_from_camera: np.ndarray | None = None
     left_from_right: np.ndarray | None = None  # According to tf.
+    odometry_frame: str | None = None  # If the pose came from tf.
     problems: list[str] = field(default_factory=list)  # Why `decode` left a companion out.
 
     def decode(self, preferred_side: int | None = None) -> Frame:
@@ -261,7 +262,7 @@ class FrameAssembler:
         frame, settings, streams = self._waiting.popleft(), self.settings, self._streams
         odometry, body, camera = self._frames(frame.message)
         if odometry:
-            frame.pose = self.transforms.lookup(odometry, body, frame.stamp)
+            frame.pose, frame.odometry_frame = self.transforms.lookup(odometry, body, frame.stamp), odometry
         else:
             frame.pose = pose_at(streams["odometry"], frame.stamp, settings.max_gap, settings.pose_tolerance)
         frame.gps = fix_at(streams["gps"], frame.stamp, settings.max_gap)
