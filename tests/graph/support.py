@@ -11,7 +11,7 @@ from vpr.graph.graph import PoseGraph
 
 LOOP_SIGMAS = np.array([0.02, 0.01, 0.03, 0.003, 0.002, 0.004])
 INFORMATION = np.diag(LOOP_SIGMAS**-2)
-_DESCRIPTION = Description(unit_rows(0), None)
+DESCRIPTION = Description(unit_rows(0), None)
 
 
 def poses_of(shifts, turns):
@@ -85,7 +85,7 @@ class Site:
             other = other if other is not None and self.places[other].key in self.database else None
             place = Place(index, recording, float(index), reading, gps, travelled=0.0, progress=float(index))
             place = self.database.add(
-                place, _DESCRIPTION, {}, None if other is None else self.places[other].key
+                place, DESCRIPTION, {}, None if other is None else self.places[other].key
             )
             self.motions.append(
                 self.graph.add_keyframe(place, starts and step == 0, index in breaks)["motion"]

@@ -12,6 +12,7 @@ from tests.graph.support import INFORMATION, Site, aligned_error, circuit, drift
 from vpr.config.graph import GraphSettings
 from vpr.errors import VprError
 from vpr.geometry import GpsFix
+from vpr.graph import network
 
 LAP = 60
 TRUTH = circuit(LAP, 150)
@@ -37,7 +38,8 @@ def test_odometry_of_any_quality_is_improved_and_its_noise_found(quality):
         assert ratios.min() > 0.4 and ratios.max() < 1.5
 
 
-def test_a_bias_that_turns_the_path_round_twice_is_undone():
+def test_a_bias_that_turns_the_path_round_twice_is_undone_by_thinned_loops(monkeypatch):
+    monkeypatch.setattr(network, "_BUDGET", 2e5)  # As if the map were 25 times as large.
     truth = circuit(100, 2400)
     rng = np.random.default_rng(0)
     with Site() as site:

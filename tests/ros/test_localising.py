@@ -1,4 +1,4 @@
-"""A second rendered drive in a first one's map, on real ROS 1 and ROS 2, against `vpr run` on the same bag."""
+"""A second rendered drive in a first one's map, on real ROS 1 and ROS 2, against `vpr run`."""
 
 import signal
 from dataclasses import replace

@@ -69,7 +69,7 @@ class Consensus:
                 last, gain = gain, network.step(linear, share)
                 share /= 2 if step > 2 and gain > last else 1  # It is swinging to and fro.
                 is_solved = gain < tolerance * (1 + len(network.used) / 100)
-                yield self._trial is None and (is_solved or step == 1)
+                yield self._trial is None and (is_solved or (step < 2 and gain < last))
                 if is_solved:
                     break
             is_solved = True

@@ -5,6 +5,8 @@ pivot as a sum over its ties. A general solver gets it by subtraction, which fai
 Blocks are 6x6, stored flat. Inside, each twist is taken about its own pose, where its numbers are small.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from vpr.features.jit import float_kernel, inline, kernel
@@ -15,13 +17,18 @@ class Elimination:
     """Edge e says that `jacobians[e] @ (second twist - first twist)` has unit variance. -1 is the ground."""
 
     def __init__(
-        self, pattern: Pattern, centres: np.ndarray, ends: np.ndarray, jacobians: np.ndarray
+        self,
+        pattern: Pattern,
+        centres: np.ndarray,
+        ends: np.ndarray,
+        jacobians: np.ndarray,
+        zeros: Callable[[tuple[int, int]], np.ndarray] = np.zeros,
     ) -> None:
         self._pattern, self._ranks = pattern, np.append(pattern.ranks, -1)
         self._ends, self._jacobians = self._ranks[ends], jacobians.reshape(-1, 36)
         self._centres = np.empty((len(centres), 3))
         self._centres[pattern.ranks] = centres
-        ties, pivots = np.zeros((len(pattern.later), 36)), np.zeros((len(centres), 36))
+        ties, pivots = np.split(zeros((len(pattern.later) + len(centres), 36)), [len(pattern.later)])
         self._factor = pattern.starts, pattern.later, self._centres, ties, pivots
         _assemble(self._ends, self._jacobians, *self._factor)
         _eliminate(*self._factor, np.empty((np.diff(pattern.starts).max(initial=0) + 1, 36)))

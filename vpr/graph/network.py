@@ -1,5 +1,6 @@
 """The least-squares problem of a graph: its poses, and the edges that pull on them."""
 
+import math
 from itertools import count
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from vpr.graph.records import FREE, GIVEN, NO_ODOMETRY, Status, find
 from vpr.graph.twists import exponentials, inverses, logarithm, relate, whitening
 
 _CAUCHY_WIDTH = 4.0  # Sigmas, over a loop's six numbers.
-_BUDGET = 1e6  # Products of blocks for one elimination, beyond which loops are thinned; about 0.1 s.
+_BUDGET, _QUICK_BUDGET = 5e6, 1e6  # Products of blocks in one elimination, beyond which loops are thinned.
 _EARTH_ROOT = np.diag([1e-4] * 3 + [1.0] * 3)  # Holds what the fixes leave open, such as a road's roll.
 _PROBED_EDGES = 4000
 
@@ -25,6 +26,22 @@ class Linear(NamedTuple):
     errors: np.ndarray
     jacobians: np.ndarray
     elimination: Elimination
+
+
+class _Buffer:
+    """Memory that is used again, since fresh pages take as long to get as to fill."""
+
+    def __init__(self) -> None:
+        self._numbers = np.empty(0)
+
+    def empty(self, shape: tuple[int, ...]) -> np.ndarray:
+        if len(self._numbers) < (size := math.prod(shape)):
+            self._numbers = np.empty(size + size // 8)
+        return self._numbers[:size].reshape(shape)
+
+    def zeros(self, shape: tuple[int, ...]) -> np.ndarray:
+        (numbers := self.empty(shape)).fill(0)
+        return numbers
 
 
 class Network:
@@ -42,10 +59,20 @@ class Network:
         settled = np.flatnonzero(np.isfinite(nodes["noise"][:, 0]))
         self.noise[self.recordings[settled]] = nodes["noise"][settled]
         self.inflation, self.stride = float(links["inflation"].max(initial=1)), 1
+        self._budget, self._growth, self._jacobians, self._blocks = _BUDGET, 2, _Buffer(), _Buffer()
         # Each node's first fellow, or itself.
         groups = np.where(nodes["group"] == GIVEN, -1.0 - self.recordings, nodes["group"])
         _, firsts, numbers = np.unique(groups, return_index=True, return_inverse=True)
         self._leaders = np.where(groups == FREE, np.arange(len(nodes)), firsts[numbers])
+
+    def hurry(self, stride: int) -> None:
+        """Thin the loops more readily. How many laps there are foretells how much."""
+        laps = len(self.nodes) // max(len(self.nodes) - len(self.links), 1) if len(self.links) > 5000 else 1
+        self._budget, self._growth, self.stride = (
+            _QUICK_BUDGET,
+            4,
+            max(stride, min(laps, 32) if laps > 4 else 1),
+        )
 
     def connect(self) -> None:
         """Work out the tracks, and the frames that accepted loops join them into, each by its first row."""
@@ -100,9 +127,9 @@ class Network:
         while self._pattern is None:
             self.used = self._thinned()
             self._pairs = np.concatenate([steps, self.ends[self.used], *earthed])
-            budget = _BUDGET + 10 * len(rows) if self.stride < len(rows) else np.inf
+            budget = self._budget + 10 * len(rows) if self.stride < len(rows) else np.inf
             self._pattern = elimination_pattern(len(self._owners), self._variables[self._pairs], budget)
-            self.stride *= 1 if self._pattern else 2
+            self.stride *= 1 if self._pattern else self._growth
         self.loop_edges = slice(len(steps), len(steps) + len(self.used))
 
     def _thinned(self) -> np.ndarray:
@@ -123,14 +150,14 @@ class Network:
         return errors, jacobians
 
     def linearise(self, noise: np.ndarray, trusted: np.ndarray | None = None) -> Linear:
-        """`trusted` loops keep their full weight, however far off they are."""
+        """It holds until the next call. `trusted` loops keep their full weight, however far off they are."""
         if self._pattern is None:
             self._arrange()
         assert self._pattern
         if self._roots is None or not np.array_equal(self._roots[0], noise):
             each = noise[self.recordings[self._moving[:, 1]]]
             self._roots = noise.copy(), step_roots(self._measured, self._motions, each)
-        errors, jacobians = np.empty((len(self._pairs), 6)), np.empty((len(self._pairs), 6, 6))
+        errors, jacobians = np.empty((len(self._pairs), 6)), self._jacobians.empty((len(self._pairs), 6, 6))
         _linearise(self.poses, self._moving, self._measured, self._roots[1], errors, jacobians)
 
         loops, at = self.loop_edges, self.loop_edges.stop
@@ -151,7 +178,9 @@ class Network:
             _linearise(poses, pairs, measured, roots, errors[at:], jacobians[at:])
             at += len(pairs)
         centres, ends = poses[self._owners, :3, 3], self._variables[self._pairs]
-        return Linear(errors, jacobians, Elimination(self._pattern, centres, ends, jacobians))
+        return Linear(
+            errors, jacobians, Elimination(self._pattern, centres, ends, jacobians, self._blocks.zeros)
+        )
 
     def change(
         self, jacobians: np.ndarray, twists: np.ndarray, pairs: np.ndarray | None = None

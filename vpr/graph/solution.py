@@ -103,7 +103,8 @@ def solutions(
         network.poses[rows >= 0] = start.poses[rows[rows >= 0]]
         network.status[old], tried[old] = start.status[links[old]], start.tried[links[old]]
         network.noise[: len(start.noise)] = start.noise[: len(network.noise)]
-        network.inflation, network.stride = start.inflation, start.stride
+        network.inflation = start.inflation
+        network.hurry(start.stride)
         network.cuts = np.isin(network.keys, start.cuts)
     network.connect()
     network.reckon(known)
