@@ -42,6 +42,9 @@ def mapped(first, tmp_path_factory):
     path = tmp_path_factory.mktemp("map") / "site.map"
     for result, frame in zip(record(path, first, "ground"), first, strict=True):
         assert result.localisation.state == "localised" and np.allclose(result.map_pose, frame.pose)
+    # Loops between two lines cannot tell which of them is bent, so the true one is fixed.
+    with LoopDetector.from_preset(map_path=path) as detector:
+        detector.graph.set_poses({place: place.pose for place in detector.database})
     return path
 
 
