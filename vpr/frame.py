@@ -15,6 +15,7 @@ from vpr.geometry import GpsFix, as_fix, as_numbers, as_pose
 FrameId = int | str
 
 MAX_IMAGE_PIXELS = 120_000_000
+MAX_POINTS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -31,6 +32,9 @@ class Frame:
     camera: Camera | None = None
     name: str = ""  # The image's file name, where it has one.
     sensor: str = ""  # Which of the body's cameras took it.
+    points: np.ndarray | None = (
+        None  # Nx3 metres in the optical frame, in place of depth: LiDAR's or a SLAM map's.
+    )
 
     def __post_init__(self) -> None:
         check_image(self.image)
@@ -96,12 +100,24 @@ def _as_metres(depth: np.ndarray) -> np.ndarray:
     return depth.reshape(depth.shape[:2]).astype(np.float32, copy=False)
 
 
+def _as_points(points: np.ndarray) -> np.ndarray:
+    points = as_numbers(points, "points", dtype=np.float32)
+    if points.size and points.shape[1:] != (3,):
+        raise VprError(
+            f"points has shape {points.shape}; pass a row of x y z for each, in the camera's frame"
+        )
+    if len(points) > MAX_POINTS:
+        raise VprError(f"points has over {MAX_POINTS:,} rows; pass those near the camera")
+    return points.reshape(-1, 3)
+
+
 _NORMALISERS: tuple[tuple[str, Callable[[Any], object]], ...] = (
     ("stamp", _as_stamp),
     ("id", _as_id),
     ("pose", as_pose),
     ("gps", as_fix),
     ("depth", _as_metres),
+    ("points", _as_points),
     ("camera", lambda camera: camera if isinstance(camera, Camera) else Camera(camera)),
     ("name", str),
     ("sensor", str),

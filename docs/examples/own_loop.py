@@ -25,12 +25,8 @@ with vpr.LoopDetector.from_preset("fast") as detector:
         loop = detector.process(
             frame.image, frame.stamp, id=key, pose=frame.pose, depth=frame.depth, camera=frame.camera
         ).loop
-        if loop and loop.constraint and loop.constraint.body_from_camera is not None:
-            # The constraint joins two cameras, and the graph holds bodies.
-            body_from_camera = gtsam.Pose3(loop.constraint.body_from_camera)
-            step = body_from_camera * gtsam.Pose3(loop.constraint.pose) * body_from_camera.inverse()
-            adjoint = body_from_camera.inverse().AdjointMap()
-            information = adjoint.T @ loop.constraint.information[rotation_first] @ adjoint
+        if edge := loop and loop.constraint and loop.constraint.body:
+            step, information = gtsam.Pose3(edge.pose), edge.information[rotation_first]
             noise = gtsam.noiseModel.Robust(
                 gtsam.noiseModel.mEstimator.Huber(3.0), gtsam.noiseModel.Gaussian.Information(information)
             )

@@ -5,13 +5,11 @@ from functools import cache
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 
 from tests.matching.room import MATRIX, MOVED, frame, metres_and_degrees, pose
+from tests.matching.support import Site, drifted
 from vpr import Camera, LoopDetector
 from vpr.camera import OtherScale
-from vpr.config.metric import MetricSettings
-from vpr.matching.estimator import MetricEstimator
 from vpr.matching.solver import PoseSolver
 
 LINK_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
@@ -19,15 +17,8 @@ MOUNT = pose((0.3, 0.1, 0.5)) @ LINK_FROM_OPTICAL
 inv = np.linalg.inv
 
 
-def odometry(cameras, drift=0.02, turning=1.0, seed=0):
-    """The body's poses, with a random walk of `drift` metres and radians per root metre or radian."""
-    random, bodies = np.random.default_rng(seed), np.array(cameras) @ inv(MOUNT)
-    poses = [bodies[0]]
-    for step in inv(bodies[:-1]) @ bodies[1:]:
-        turn = Rotation.from_matrix(step[:3, :3]).as_rotvec()
-        slip, twist = random.normal(0, drift * np.sqrt(sum(map(np.linalg.norm, (step[:3, 3], turn)))), (2, 3))
-        poses.append(poses[-1] @ pose(step[:3, 3] + slip, np.degrees(turning * turn + twist)))
-    return poses
+def odometry(cameras, *noise):
+    return drifted(np.array(cameras) @ inv(MOUNT), *noise)
 
 
 def positions(poses):
@@ -36,15 +27,17 @@ def positions(poses):
 
 def follow(frames, poses, mount=MOUNT, **fields):
     """Each frame is tried against the one before, as if that were a loop."""
-    estimator, found, packed = MetricEstimator(MetricSettings()), [], b""
+    site, found, place = Site(), [], None
     for one, where in zip(frames, poses, strict=True):
         one = replace(one, pose=where, camera=replace(one.camera, body_from_camera=mount, **fields))
-        estimator.observe(one)
-        if packed:
-            found.append(estimator.estimate(one, packed))
-            estimator.count_loop(one, found[-1])
-        packed = estimator.pack(one)
-    return found, estimator, " ".join(estimator.notes)
+        if place:
+            found.append(site.loop(one, place))
+        place = site.add(one, observed=bool(place))
+    return found, site, site.said
+
+
+def check(site):
+    return site.poses.observers[""].check
 
 
 def metric(found):
@@ -52,7 +45,7 @@ def metric(found):
 
 
 def edges(found):
-    return [one for one in metric(found) if one.body_from_camera is not None]
+    return [one for one in metric(found) if one.body]
 
 
 @pytest.fixture
@@ -62,15 +55,15 @@ def flight(euroc):
 
 @pytest.mark.parametrize(("drift", "turning"), [(0, 1), (0.02, 1), (0.04, 1), (0.005, 1.35)])
 def test_a_right_calibration_is_confirmed_despite_drift_and_skid(flight, drift, turning):
-    found, estimator, _ = follow(flight[0], odometry(flight[1], drift, turning))
+    found, site, _ = follow(flight[0], odometry(flight[1], drift, turning))
     assert not metric(found[:3]) and len(edges(found[-5:])) == 5
-    assert not estimator.check.mount_contradicted
+    assert not check(site).mount_contradicted
     np.testing.assert_allclose(found[-1].body_from_camera, MOUNT)
 
 
 def test_positions_alone_confirm_the_scale_and_leave_the_mount_open(flight):
-    found, estimator, said = follow(flight[0], positions(odometry(flight[1])))
-    assert len(metric(found[-5:])) == 5 and not edges(found) and not estimator.check.mount_contradicted
+    found, site, said = follow(flight[0], positions(odometry(flight[1])))
+    assert len(metric(found[-5:])) == 5 and not edges(found) and not check(site).mount_contradicted
     assert "no edge between bodies: the odometry has no rotations" in said
 
 
@@ -105,8 +98,8 @@ def test_a_wrong_baseline_gives_no_metric_pose_at_any_time(flight, factor, form)
     ids=["tilted", "upside down", "elsewhere"],
 )
 def test_a_wrong_mount_gives_poses_between_cameras_only(flight, mount, error, unit):
-    found, estimator, said = follow(flight[0], odometry(flight[1]), mount)
-    assert len(metric(found[-5:])) == 5 and not edges(found) and estimator.check.mount_contradicted
+    found, site, said = follow(flight[0], odometry(flight[1]), mount)
+    assert len(metric(found[-5:])) == 5 and not edges(found) and check(site).mount_contradicted
     words = said.partition("the motion puts the camera ")[2].split()
     assert float(words[0]) == pytest.approx(error, rel=0.2) and words[1:3] == [unit, "from"]
 
@@ -114,25 +107,25 @@ def test_a_wrong_mount_gives_poses_between_cameras_only(flight, mount, error, un
 @pytest.mark.parametrize("stereo", [True, False])
 def test_a_frame_that_is_not_optical_is_mended(flight, stereo):
     frames = [one if stereo else replace(one, right=None) for one in flight[0]]
-    _, estimator, said = follow(frames, odometry(flight[1]), MOUNT @ inv(LINK_FROM_OPTICAL))
-    mount = estimator.check.mount(replace(frames[0].camera, body_from_camera=np.eye(4)))
+    _, site, said = follow(frames, odometry(flight[1]), MOUNT @ inv(LINK_FROM_OPTICAL))
+    mount = check(site).mount(replace(frames[0].camera, body_from_camera=np.eye(4)))
     np.testing.assert_allclose(mount, MOUNT, atol=1e-9)
     assert "its optical frame is used" in said
 
 
 def test_a_camera_that_moves_on_the_body_gives_no_edge(flight):
-    estimator = follow(flight[0], odometry(flight[1]))[1]
+    site = follow(flight[0], odometry(flight[1]))[1]
     panned = replace(flight[0][0].camera, body_from_camera=MOUNT @ pose(degrees=(0, 20, 0)))
-    estimator.observe(replace(flight[0][0], pose=np.eye(4), camera=panned))
-    assert estimator.check.mount(panned) is None and "moves" in estimator.check.mount_objection
+    site.poses.observe(replace(flight[0][0], pose=np.eye(4), camera=panned))
+    assert check(site).mount(panned) is None and "moves" in check(site).mount_objection
 
 
 def test_a_settled_check_measures_seldom(euroc, monkeypatch):
     calls, solve = [], PoseSolver.solve
     monkeypatch.setattr(PoseSolver, "solve", lambda *arguments: calls.append(1) or solve(*arguments))
-    estimator = MetricEstimator(MetricSettings())
+    site = Site()
     for one, where in zip(euroc[0], odometry(euroc[1]), strict=True):
-        estimator.observe(replace(one, pose=where, camera=replace(one.camera, body_from_camera=MOUNT)))
+        site.poses.observe(replace(one, pose=where, camera=replace(one.camera, body_from_camera=MOUNT)))
     assert 4 <= len(calls) <= 15
 
 
@@ -167,10 +160,10 @@ def test_the_motion_chooses_between_two_scales(factor):
 
 def test_a_straight_line_confirms_the_mount_only_for_edges_along_it():
     frames, cameras = walk(turning=False)
-    found, estimator, _ = follow(frames, odometry(cameras, 0.005), MOUNT @ pose(degrees=(0, 0, 180)))
-    assert edges(found[-1:]) and not estimator.check.mount_contradicted
+    found, site, _ = follow(frames, odometry(cameras, 0.005), MOUNT @ pose(degrees=(0, 0, 180)))
+    assert edges(found[-1:]) and not check(site).mount_contradicted
     camera = replace(frames[0].camera, body_from_camera=MOUNT)
-    assert estimator.check.mount(camera, pose((0.4, 0, 0))) is None
+    assert check(site).mount(camera, pose((0.4, 0, 0))) is None
 
 
 def test_a_wrong_focal_length_is_not_blamed_on_the_odometry():
@@ -181,11 +174,8 @@ def test_a_wrong_focal_length_is_not_blamed_on_the_odometry():
 
 
 def loop(query, **overrides):
-    estimator = MetricEstimator(MetricSettings(**overrides))
-    estimator.observe(query)
-    constraint = estimator.estimate(query, MetricEstimator(MetricSettings()).pack(frame(pose())))
-    estimator.count_loop(query, constraint)
-    return constraint, " ".join(estimator.notes)
+    site = Site(**overrides)
+    return site.loop(query, site.add(replace(frame(pose(), sensor=None), sensor="another"))), site.said
 
 
 def stereo(stated, true=(0.15, 0, 0), degrees=(0, 0, 0)):
@@ -220,7 +210,7 @@ def test_the_images_mend_the_direction_of_a_baseline(stated):
         ),
         (lambda: replace(frame(MOVED), camera=None), "the camera has no calibration"),
         (lambda: replace(frame(MOVED), pose=np.eye(4)), "the motion had not confirmed the depth scale"),
-        (lambda: frame(MOVED, sensor=None), "neither depth nor a right image"),
+        (lambda: frame(MOVED, sensor=None), "no depth, right image or odometry"),
         (lambda: frame(MOVED, seed=10), "too few keypoints agree"),
     ],
 )
@@ -231,7 +221,7 @@ def test_a_loop_without_a_metric_pose_says_why(make, cause):
 
 def test_the_check_can_be_turned_off():
     query = replace(frame(MOVED), pose=np.eye(4), camera=Camera(MATRIX, body_from_camera=MOUNT))
-    assert edges([loop(query, check_calibration=False)[0]])
+    assert loop(query, check_calibration=False)[0].body_from_camera is not None
     assert "metric.enabled is false" in loop(query, enabled=False)[1]
 
 

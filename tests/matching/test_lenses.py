@@ -1,5 +1,3 @@
-import struct
-
 import cv2
 import numpy as np
 import pytest
@@ -7,12 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.matching.room import MOVED, frame, metres_and_degrees, pose, unproject
+from tests.matching.support import estimate
 from vpr import Camera, VprError
-from vpr.config.metric import MetricSettings
 from vpr.geometry import camera_matrix
-from vpr.matching.estimator import MetricEstimator
 from vpr.matching.lenses import project
-from vpr.matching.stored import pack_view
 
 WIDE = [
     Camera(camera_matrix(focal, focal + 1, 243, 176), coefficients, model)
@@ -39,19 +35,12 @@ def test_opencvs_models_agree_with_opencv(coefficients):
 def test_a_wide_lens_gives_the_pose(camera):
     pixels = project(camera.model, camera.distortion, RAYS) @ camera.matrix[:2, :2] + camera.matrix[:2, 2]
     np.testing.assert_allclose(unproject(camera, pixels[:, None]), RAYS[:, :2], atol=1e-6)
-    estimator = MetricEstimator(MetricSettings())
-    place = estimator.pack(frame(pose(), camera, None))
+    place = frame(pose(), camera, None)
     for sensor in ("depth", pose((0.15, 0.01, 0), (1, -2, 1))):
-        metres, degrees = metres_and_degrees(estimator.estimate(frame(MOVED, camera, sensor), place), MOVED)
+        metres, degrees = metres_and_degrees(estimate(frame(MOVED, camera, sensor), place), MOVED)
         assert metres < 0.02 and degrees < 0.3
 
 
 def test_coefficients_in_the_wrong_order_are_refused():
     with pytest.raises(VprError, match="check their order"):
         Camera(np.eye(3), [0.59, -0.2], "double_sphere")
-
-
-def test_format_1_named_its_two_models_by_a_flag():
-    for model in ("pinhole", "fisheye"):
-        packed = pack_view(np.zeros((64, 64), np.uint8), Camera(np.eye(3), model=model), 9999)
-        assert packed[:1] == struct.pack("?", model == "fisheye")

@@ -1,6 +1,7 @@
 """Relative poses against exact truth in a ray-cast room, and against motion capture on real images."""
 
 import csv
+import struct
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -24,15 +25,10 @@ from tests.matching.room import (
     frame,
     metres_and_degrees,
     pose,
+    rays,
 )
-from vpr import Camera, Frame
-from vpr.config.metric import MetricSettings
-from vpr.matching.estimator import MetricEstimator
-
-
-def estimate(query, place, **overrides):
-    estimator = MetricEstimator(MetricSettings(**overrides))
-    return estimator.estimate(query, estimator.pack(place))
+from tests.matching.support import Site, estimate, has_scale
+from vpr import Camera, Frame, VprError
 
 
 @pytest.mark.parametrize("camera", [PINHOLE, BARREL, FISHEYE], ids=["ideal", "barrel", "fisheye"])
@@ -86,10 +82,10 @@ def test_a_large_image_keeps_to_the_budget_and_to_its_intrinsics():
         matrix = MATRIX * [[4], [4], [1]] + [[0, 0, 1.5], [0, 0, 1.5], [0, 0, 0]]
         return replace(small, image=cv2.resize(small.image, None, fx=4, fy=4), camera=Camera(matrix))
 
-    estimator = MetricEstimator(MetricSettings(place_kilobytes=20))
-    packed = estimator.pack(enlarged(frame(pose())))
-    metres, degrees = metres_and_degrees(estimator.estimate(enlarged(frame(MOVED)), packed), MOVED)
-    assert len(packed) <= 20 * 1024
+    site = Site(place_kilobytes=20)
+    place = site.add(enlarged(frame(pose())))
+    metres, degrees = metres_and_degrees(site.loop(enlarged(frame(MOVED)), place), MOVED)
+    assert 19 * 1024 < len(site.database.attachment(place.key, "keypoints")) <= 20 * 1024
     assert metres < 0.02 and degrees < 0.3
 
 
@@ -112,7 +108,7 @@ def test_a_turn_on_the_spot_has_no_direction(degrees):
 
 def test_a_plane_that_two_motions_explain_is_refused():
     truth = pose((0.25, 0, 0.7))
-    assert estimate(frame(truth, sensor=None, walls=WALL), frame(pose(), walls=WALL)) is None
+    assert estimate(frame(truth, sensor=None, walls=WALL), frame(pose(), sensor=None, walls=WALL)) is None
     assert metres_and_degrees(estimate(frame(truth, walls=WALL), frame(pose(), walls=WALL)), truth)[0] < 0.02
 
 
@@ -126,39 +122,81 @@ def test_another_room_or_a_blank_image_is_refused(sensor):
 
 def test_the_same_poster_in_another_room_is_refused():
     query, place = frame(pose()), frame(pose(), seed=10)
-    place.image[90:270, 130:350] = query.image[90:270, 130:350]
+    place.image[90:270, 140:360] = query.image[90:270, 130:350]
+    place = replace(place, depth=None)
     assert estimate(query, place, min_agreement=0, max_position_sigma=1, max_rotation_sigma=10) is not None
     assert estimate(query, place, max_position_sigma=1, max_rotation_sigma=10) is None
 
 
-def test_depth_in_one_small_spot_does_not_pin_the_pose():
-    query = frame(MOVED, walls=WALL)
-    depth = np.zeros_like(query.depth)
-    depth[120:240, 170:310] = query.depth[120:240, 170:310]
-    query, place = replace(query, depth=depth), frame(pose(), walls=WALL)
-    assert estimate(query, place, min_inliers=20, max_position_sigma=9, max_rotation_sigma=30).has_scale
-    assert estimate(query, place, min_inliers=20) is None
+def test_a_view_of_one_small_spot_does_not_pin_the_pose():
+    query, place = frame(MOVED, walls=WALL), frame(pose(), sensor=None, walls=WALL)
+    image = np.full_like(query.image, 128)
+    image[120:240, 170:310] = query.image[120:240, 170:310]
+    query = replace(query, image=image)
+    assert estimate(query, place, min_agreement=0, max_position_sigma=9, max_rotation_sigma=30).has_scale
+    assert estimate(query, place, min_agreement=0) is None
 
 
 def test_the_result_does_not_depend_on_earlier_calls():
-    estimator = MetricEstimator(MetricSettings())
-    query, place = frame(MOVED), frame(pose())
-    estimator.warm_up()
-    estimator.estimate(place, estimator.pack(query))
-    assert np.array_equal(estimator.estimate(query, estimator.pack(place)).pose, estimate(query, place).pose)
+    site, query, place = Site(), frame(MOVED), frame(pose())
+    site.poses.warm_up()
+    site.loop(place, site.add(query))
+    assert np.array_equal(site.loop(query, site.add(place)).pose, estimate(query, place).pose)
 
 
 def test_unusable_input():
-    estimator, query = MetricEstimator(MetricSettings()), frame(pose())
-    packed = estimator.pack(query)
-    assert (
-        estimator.pack(Frame(query.image)) is None and estimator.estimate(Frame(query.image), packed) is None
-    )
-    for damaged in (b"", packed[:20], packed[:146], packed[:200]):
-        assert estimator.estimate(query, damaged) is None
+    site, query = Site(), frame(pose())
+    place = site.add(query)
+    assert site.poses.attachments(Frame(query.image)) == {} and site.loop(Frame(query.image), place) is None
     for side in (1, 63, 64):
         small = replace(query, image=query.image[:side, :side], depth=query.depth[:side, :side])
-        assert estimator.estimate(small, packed) is None
+        assert site.loop(small, place) is None
+    packed = site.database.attachment(place.key, "keypoints")
+    for damaged in (b"", packed[:20], packed[:200], packed + b"0"):
+        site.database.attach((place := site.add(query)).key, "keypoints", damaged)
+        assert site.loop(query, place) is None
+
+
+@pytest.mark.parametrize("mapped", ["depth", pose((0.15, 0, 0))], ids=["depth", "stereo"])
+def test_the_mapped_sides_depth_serves_a_query_without(mapped):
+    constraint = estimate(frame(MOVED, BARREL, None), frame(pose(), FISHEYE, mapped))
+    metres, degrees = metres_and_degrees(constraint, MOVED)
+    assert constraint.has_scale and metres < 0.015 and degrees < 0.2
+
+
+@pytest.mark.parametrize("count", [300, 30_000])
+def test_a_callers_own_points_stand_in_for_depth(count):
+    seen, random = frame(MOVED), np.random.default_rng(0)
+    points = random.permutation((rays(PINHOLE) * seen.depth[..., None]).reshape(-1, 3))[:count]
+    junk = [[0, 0, -3], [np.nan] * 3, [900, 0, 1], [0, 0, 0]]
+    own, bare = replace(seen, depth=None, points=np.vstack([points, junk])), frame(pose(), sensor=None)
+    for constraint, truth in ((estimate(own, bare), MOVED), (estimate(bare, own), np.linalg.inv(MOVED))):
+        offset = error(constraint, truth)
+        assert np.linalg.norm(offset[:3]) < 0.03 and offset @ constraint.information @ offset < 16.8
+    assert not has_scale(estimate(replace(own, points=[]), bare))
+    with pytest.raises(VprError, match="a row of x y z"):
+        replace(own, points=points.T)
+
+
+def test_a_lens_of_twice_the_length():
+    longer = Camera(MATRIX * [[2, 1, 1], [1, 2, 1], [1, 1, 1]])
+    for query, place in ((longer, PINHOLE), (PINHOLE, longer)):
+        metres, degrees = metres_and_degrees(estimate(frame(MOVED, query, None), frame(pose(), place)), MOVED)
+        assert metres < 0.04 and degrees < 0.6
+
+
+@pytest.mark.parametrize("camera", [BARREL, FISHEYE], ids=["barrel", "fisheye"])
+def test_the_jpeg_that_format_1_kept_gives_the_pose(camera):
+    site, image = Site(), frame(pose(), camera).image
+    numbers = *camera.matrix.diagonal()[:2], *camera.matrix[:2, 2]
+    coefficients = np.pad(camera.distortion, (0, 9 * (camera is BARREL))).astype("<f8")
+    header = struct.pack("<?4dB", camera is FISHEYE, *numbers, len(coefficients)) + coefficients.tobytes()
+    packed = header + cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 70])[1].tobytes()
+    found = []
+    for stored in (packed, packed[:20], packed[: len(header)], packed[: len(header) + 50]):
+        site.database.attach((place := site.add(Frame(image))).key, "metric", stored)
+        found.append(site.loop(frame(MOVED, replace(PINHOLE, body_from_camera=MOVED)), place))
+    assert metres_and_degrees(found[0], MOVED)[0] < 0.015 and found[0].body and not any(found[1:])
 
 
 def check_euroc(found, truth):
@@ -170,8 +208,9 @@ def check_euroc(found, truth):
 def test_real_stereo_pairs_chosen_blindly_are_accurate_or_refused(euroc):
     frames, truth = euroc
     pairs = [(i, j) for i in range(30, 100, 3) for j in range(i % 5, i - 10, 5)]
-    estimator = MetricEstimator(MetricSettings())
-    results = ((i, j, estimator.estimate(frames[i], estimator.pack(frames[j]))) for i, j in pairs)
+    site = Site()
+    places = [site.add(replace(one, pose=None, right=None)) for one in frames[:90]]
+    results = ((i, j, site.poses.measure(frames[i], places[j]).constraint) for i, j in pairs)
     check_euroc([result for result in results if result[2]], truth)
 
 

@@ -106,7 +106,7 @@ def test_a_map_is_built_from_a_model(tmp_path, project, cli):
     cli("map", "build", tmp_path / "sparse/0", "--map", tmp_path / "site.map")
     with LoopDetector(map_path=tmp_path / "site.map", read_only=True) as detector:
         place = detector.locate(cv2.imread(str(tmp_path / "images/left side/15.png")))[0].place
-        assert len(detector.database) == 8 and detector.database.attachment(place.key, "metric")
+        assert len(detector.database) == 8 and detector.database.attachment(place.key, "keypoints")
     assert place.name == "left side/15.png"
     np.testing.assert_allclose(place.pose[:3, 3], model.find_image_with_name(place.name).projection_center())
 

@@ -16,22 +16,24 @@ class MetricSettings(Section):
         default=64, ge=8, le=1024, description="The most that a place stores for relative poses, in KiB."
     )
     min_inliers: int = Field(
-        default=40,
+        default=25,
         ge=16,
         le=200,
-        description="Keypoint matches, of at most 200, that must agree with a pose.",
+        description="Keypoint matches that must agree with a pose.",
     )
     min_agreement: float = Field(
         default=0.5,
         ge=0,
         le=1,
-        description="Of the points that are checked against a pose, the share that must agree.",
+        description="Of the view that two well-matched images share, the part that a pose must fit.",
     )
-    max_position_sigma: float = Field(
-        default=0.1, gt=0, description="Refuse a pose whose position is less certain than this, in metres."
+    max_position_sigma: float | None = Field(
+        default=None,
+        gt=0,
+        description="Refuse a position less certain than this, in metres. Unset: 0.1 to 0.25, by depth.",
     )
     max_rotation_sigma: float = Field(
-        default=1.0,
+        default=1.5,
         gt=0,
         le=30,
         description="Refuse a pose whose rotation is less certain than this, in degrees.",

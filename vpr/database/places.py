@@ -329,6 +329,13 @@ class PlaceDatabase:
     def recording_number(self, name: str) -> int:
         return self._numbers[self.begin_recording(name)]
 
+    def attach(self, key: int, name: str, data: bytes) -> None:
+        """Add or replace an attachment, unless the place is gone."""
+        self._keep_up()
+        with self.lock:
+            if key in self._catalogue:
+                self._store.put(schema.ATTACHMENTS, (int(key), name, bytes(data)))
+
     def save_state(self, name: str, data: bytes) -> None:
         """Keep the caller's own running state, with the next commit."""
         with self.lock:

@@ -80,7 +80,7 @@ class LoopDetector:
         settings, self._owns_database = self.settings, owns_database
         self._recording_name, self._memory = recording, Memory(self.database)
         self.poses = Poses(self.database, settings.metric)
-        self._locator = Locator(self.database, settings.loops, self.poses, self.graph.pose_of)
+        self.locator = Locator(self.database, settings.loops, self.poses, self.graph.pose_of)
         self.localiser = Localiser(self.graph, self.database, settings)
         self._sensors: dict[str, Sensor] = {}
         self._recogniser = Recogniser(self.database, settings.loops, self._sensors, self.poses, self.cascade)
@@ -130,15 +130,15 @@ class LoopDetector:
         right: np.ndarray | None = None,
         camera: Camera | ArrayLike | None = None,
         sensor: str | None = None,
+        points: ArrayLike | None = None,
     ) -> Result:
         """Look for a loop, then keep the frame as a place if it shows a new view. See docs/api.md."""
-        frame = Frame(image, stamp, id, pose, gps, depth, right, camera, sensor=sensor or "")  # type: ignore[arg-type]
+        frame = Frame(image, stamp, id, pose, gps, depth, right, camera, "", sensor or "", points)  # type: ignore[arg-type]
         return self.process_frame(frame)
 
     def prepare(self, frame: Frame) -> Prepared:
         """Do ahead of time all that can be, for `process_frame`."""
-        prepared = self._encode(frame)
-        self.poses.prepare(frame)
+        prepared = replace(self._encode(frame), features=self.poses.prepare(frame))
         return prepared if self.database.read_only else replace(prepared, attachments=self.attachments(frame))
 
     def process_frame(self, frame: Frame, prepared: Prepared | None = None) -> Result:
@@ -211,7 +211,7 @@ class LoopDetector:
         """The places most like a single image, best first. Nothing is added; only poses are verified."""
         frame = Frame(image, gps=gps, camera=camera)  # type: ignore[arg-type]
         description = self.encoder.with_landmarks(self.encoder.describe(image), image)
-        return self._locator.locate(frame, description, top)
+        return self.locator.locate(frame, description, top)
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, rather than on the first frames."""
@@ -291,7 +291,7 @@ class LoopDetector:
             other.recency.advance(place, moved.slide if other is sensor else 0)
         if self._odometer.was_reset:
             self.poses.reset()
-        self.poses.observe(frame)
+        self.poses.observe(frame, prepared.features)
         prior = self.localiser.advance(place, self._odometer.was_reset, step >= LONGEST_STEP)
         seen = prepared.description.vector, prepared.matcher
         return Query(frame, place, replace(notes, sensor=sensor.name), step, UPRIGHT, *seen, prior)

@@ -1,5 +1,6 @@
 """Where in the map a single image was taken."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,13 +17,17 @@ from vpr.loops.odometer import gps_sigma
 from vpr.loops.poses import Poses
 from vpr.loops.result import Candidate
 from vpr.matching.alignment import Matcher, combine
+from vpr.matching.bundle import Placed
+from vpr.matching.solver import Located, matched
 
 _SHORTLIST = 100
+_MATCHED, _POOLED = (
+    24,
+    10,
+)  # Places whose keypoints are matched, and the best of those that a pose is fitted to.
+_FEWEST, _SHARE = 5, 0.15  # Distinct matches that such a place needs: in all, and of the best one's.
+_MAP_INFORMATION = np.diag(np.repeat([0.02, math.radians(0.5)], 3) ** -2)  # Of a pose against those near it.
 _PRIOR_PLACES = 10  # The mean of a few places is mostly those places, so it starts from zero.
-
-
-def stored_pose(place: Place) -> np.ndarray | None:
-    return place.pose
 
 
 class Locator:
@@ -33,7 +38,7 @@ class Locator:
         database: PlaceDatabase,
         settings: LoopSettings,
         poses: Poses,
-        pose_of: Callable[[Place], np.ndarray | None] = stored_pose,
+        pose_of: Callable[[Place], np.ndarray | None],
     ) -> None:
         self._database, self._settings, self._poses, self._pose_of = database, settings, poses, pose_of
 
@@ -42,15 +47,57 @@ class Locator:
             return []
         candidates = self._ranked(description, top, frame.gps)
         if not candidates or frame.camera is None:
+            return candidates[:top]
+        return self._posed(frame, candidates)[:top]
+
+    def doubt(self, frame: Frame, best: Place) -> str:
+        """Why the frame has no `map_pose`."""
+        if objection := self._poses.objection(frame):
+            return objection
+        if (mapped := self._poses.mapped.read(best, np.eye(4))) is None:
+            return "the best match was mapped without a sound calibration"
+        if self._pose_of(best) is None:
+            return "the best match was mapped without a pose"
+        if mapped.calibration.mount is None:
+            return "the best match was mapped without a sound source.body_from_camera"
+        return "too few keypoints agree on one, or it is too uncertain"
+
+    def _posed(self, frame: Frame, candidates: list[Candidate]) -> list[Candidate]:
+        """Those that bear a pose out come first."""
+        seen = self._poses.observation(frame)
+        if seen is None or (query := seen.features) is None:
             return candidates
-        best = candidates[0]
-        constraint, body = self._poses.measure(frame, best.place).constraint, self._pose_of(best.place)
-        map_pose = None
-        if constraint and constraint.has_scale and body is not None and constraint.place_mount is not None:
-            mount = frame.camera.body_from_camera
-            map_pose = body @ constraint.place_mount @ constraint.pose
-            map_pose = map_pose if mount is None else map_pose @ invert(mount)
-        return [replace(best, constraint=constraint, map_pose=map_pose), *candidates[1:]]
+        mount, found = seen.calibration.mount, []
+        # Older maps state no mount. A wrong guess gives no points, as the images then contradict the poses.
+        assumed = np.eye(4) if mount is None else mount
+        for candidate in candidates[:_MATCHED]:
+            mapped, body = self._poses.mapped.read(candidate.place, assumed), self._pose_of(candidate.place)
+            if mapped and body is not None and mapped.calibration.mount is not None:
+                found.append((matched(query, mapped.features), mapped, body @ mapped.calibration.mount))
+        found.sort(key=lambda one: -one[0].distinct)
+        found = [
+            one for one in found[:_POOLED] if one[0].distinct >= max(_FEWEST, _SHARE * found[0][0].distinct)
+        ]
+        views = [
+            Placed(self._poses.mapped.with_points(one, quick=False), pose, _MAP_INFORMATION)
+            for _, one, pose in found
+        ]
+        located = self._poses.solver.persist(query, views, [one[0] for one in found]) if views else Located()
+        if located.pose is None:
+            first = replace(
+                candidates[0],
+                constraint=self._poses.measure_seen(frame, seen, candidates[0].place).constraint,
+            )
+            return [first, *candidates[1:]]
+        constraints = {
+            mapped.place.key: constraint.mounted(mount, mapped.calibration.mount)
+            for (_, mapped, _), constraint in zip(found, located.constraints, strict=True)
+            if constraint
+        }
+        posed = (replace(one, constraint=constraints.get(one.place.key)) for one in candidates)
+        best, *rest = sorted(posed, key=lambda one: one.constraint is None)
+        map_pose = located.pose if mount is None else located.pose @ invert(mount)
+        return [replace(best, map_pose=map_pose), *rest]
 
     def _ranked(self, description: Description, top: int, gps: GpsFix | None) -> list[Candidate]:
         database, vector = self._database, description.vector
@@ -65,4 +112,4 @@ class Locator:
                 agreement = matcher.align(database.landmarks(key)).agreement
                 score = float(np.clip(combine(agreement, similarity), 0, 1))
                 candidates.append(Candidate(place, score, similarity, agreement))
-        return sorted(candidates, key=lambda candidate: (-candidate.score, -candidate.similarity))[:top]
+        return sorted(candidates, key=lambda candidate: (-candidate.score, -candidate.similarity))

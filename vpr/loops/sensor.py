@@ -22,6 +22,7 @@ from vpr.loops.recency import Recency
 from vpr.loops.result import Verdict
 from vpr.loops.views import UPRIGHT, View, ViewSearch, warp
 from vpr.matching.alignment import Matcher
+from vpr.matching.features import Features
 
 INTERLEAVED = (
     'The frames alternate between cameras. Give each its own name, as in process(..., sensor="rear").'
@@ -40,6 +41,7 @@ class Prepared:
     keyframe: Keyframe
     working: np.ndarray  # The image as the encoder sees it.
     attachments: dict[str, bytes] | None = None  # Otherwise made only if the frame becomes a place.
+    features: Features | None = None  # Otherwise found only if it is a keyframe.
 
 
 class Sensor:

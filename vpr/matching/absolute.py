@@ -1,150 +1,111 @@
-"""The pose, in another view, of points with known depth."""
+"""A camera's metric pose against one or more views, where either side has depths."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
 
-from vpr.features.jit import kernel
-from vpr.matching.views import View
+from vpr.geometry import invert
+from vpr.matching.bundle import INLIER, RATIO, VIEW, Placed, Solution, adjust, ours, theirs
+from vpr.matching.consensus import consensus
+from vpr.matching.descriptors import DISTINCT
+from vpr.matching.features import Features, near
+from vpr.matching.matrices import motion
 
-_INLIER = 9.21  # Chi-squared with two degrees of freedom, at 99%.
-_DISTRUSTED = 3
-_BEHIND = 1e3  # The error, in sigmas, of a point behind the camera.
-_SHARED_DEPTH_ERROR = 0.5  # What a slightly wrong calibration adds to all points alike, in sigmas of one.
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Points:
-    """Rays with z = 1 and inverse depths, which stay well behaved out to the horizon."""
-
-    rays: np.ndarray
-    inverse_depths: np.ndarray  # NaN where unknown.
-    sigma: float  # Of an inverse depth.
-
-    @property
-    def near(self) -> np.ndarray:
-        """Which points are measurably nearer than the horizon."""
-        return self.inverse_depths > 3 * self.sigma
-
-    def __getitem__(self, chosen: np.ndarray) -> "Points":
-        return Points(self.rays[chosen], self.inverse_depths[chosen], self.sigma)
+_DRAWN = 500
+_FEWEST = 5
+_FIRM_RADIANS, _FIRM_SHARE = 0.005, 0.8
+_DECISIVE, _AS_GOOD = 4, 0.9  # One pose must beat another by this many pairs, and by this share.
+_SLACK = 8
+_ORBIT = 0.4  # Radians.
 
 
-class Sightings(NamedTuple):
-    points: Points
-    pixels: np.ndarray  # Where each appears in the view ...
-    sigmas: np.ndarray  # ... and how surely.
-    view: View
-
-
-def ransac_settings(threshold: float) -> cv2.UsacParams:
-    """Seeded, and brief: a pose that needs many draws has too few inliers to be accepted."""
-    settings = cv2.UsacParams()
-    settings.threshold, settings.maxIterations, settings.confidence = threshold, 100, 0.99
-    settings.randomGeneratorState, settings.loIterations = 0, 2
-    return settings
-
-
-def consensus_pose(seen: Sightings, least: int) -> np.ndarray | None:
-    """PnP in RANSAC; None with fewer than `least` inliers."""
-    points, pixels, _, view = seen
-    ransac = ransac_settings(4)
-    ransac.loMethod, ransac.final_polisher = cv2.LOCAL_OPTIM_NULL, cv2.NONE_POLISHER  # `refine` follows.
-    found, _, turn, shift, inliers = cv2.solvePnPRansac(
-        points.rays / points.inverse_depths[:, None], pixels, view.matrix, None, params=ransac
-    )
-    if not found or inliers is None or len(inliers) < least or not np.isfinite([turn, shift]).all():
+def fit_pose(query: Features, views: Sequence[Placed], pairs: np.ndarray) -> Solution | None:
+    """A narrow or repetitive view fits several poses. Those that cannot be ruled out widen the covariance."""
+    if (rough := _rough_pose(views, pairs, 0)) is None and len(views) == 1:
         return None
-    return moved(np.eye(4), np.concatenate([shift.ravel(), turn.ravel()]))
+    solutions = [] if rough is None else [adjust(query, views, pairs, rough, 2)]
+    if len(views) == 1 and _is_firm(solutions[0], pairs):
+        return solutions[0]
+    subsets = [pairs]
+    if len(views) > 1:  # One view with sharp depths may do better than all together.
+        sharp = np.bincount(pairs[near(theirs(pairs)), VIEW].astype(int), minlength=len(views) + 1)
+        subsets += [pairs[pairs[:, VIEW] == view] for view in 1 + np.argsort(-sharp[1:])[:2]]
+    starts = (_rough_pose(views, drawn, attempt) for attempt, drawn in enumerate(subsets, 1))
+    solutions += [adjust(query, views, pairs, start, _SLACK) for start in starts if start is not None]
+    if (best := _best(solutions)) is None:
+        return None
+    if not _is_sharp(best):
+        solutions += [adjust(query, views, pairs, start, 2 * _SLACK) for start in _orbits(best, pairs)]
+        best = _best(solutions) or best
+    for rival in solutions:
+        if rival is not best and rival.support > min(best.support - _DECISIVE, _AS_GOOD * best.support):
+            offsets = np.zeros((len(best.poses), 8))
+            offsets[:, :6] = list(map(_difference, best.poses, rival.poses))
+            # The nearer a rival comes in support, the more it counts.
+            best.covariance[:] += np.outer(offsets, offsets) / (4 + (best.support - rival.support) ** 2)
+    return best
 
 
-def moved(pose: np.ndarray, step: np.ndarray) -> np.ndarray:
-    change = np.eye(4)
-    change[:3, :3], change[:3, 3] = cv2.Rodrigues(step[3:6])[0], step[:3]
-    return pose @ change
+def _best(solutions: list[Solution]) -> Solution | None:
+    sound = (one for one in solutions if one.support >= _FEWEST and np.abs(one.covariance).max() < 1e9)
+    return max(sound, key=lambda solution: solution.support, default=None)
 
 
-def project(pose: np.ndarray, points: Points, view: View) -> tuple[np.ndarray, np.ndarray]:
-    """Pixels in the view (NaN behind it), and their 2x3 derivatives by a point over its depth."""
-    seen = points.rays @ pose[:3, :3].T + points.inverse_depths[:, None] * pose[:3, 3]
-    seen[seen[:, 2] < 0.05] = np.nan
-    slopes = np.zeros((len(seen), 2, 3))
-    slopes[:, 0, 0] = slopes[:, 1, 1] = 1
-    slopes[:, :, 2] = -seen[:, :2] / seen[:, 2:]
-    return view.pixels(seen), slopes * (view.focal / seen[:, 2:])[:, :, None]
+def _is_sharp(solution: Solution) -> bool:
+    """Against the view that fixes it best."""
+    variances = solution.covariance.diagonal().reshape(-1, 8)
+    return bool(variances[1:, 3:6].sum(axis=1).min() < _FIRM_RADIANS**2)
 
 
-def errors(pose: np.ndarray, seen: Sightings) -> tuple[np.ndarray, np.ndarray]:
-    """Reprojection errors in sigmas, and their derivatives by the pose and by the shared depth error.
-
-    An error in depth slides a point along its epipolar line, so errors in that direction count less.
-    """
-    points, pixels, sigmas, view = seen
-    predicted, slopes = project(pose, points, view)
-    offsets, slopes = (pixels - predicted) / sigmas[:, None], slopes / sigmas[:, None, None]
-    return _whitened(offsets, slopes, pose, points.rays, points.inverse_depths, points.sigma)
-
-
-@kernel
-def _whitened(
-    offsets: np.ndarray,
-    slopes: np.ndarray,
-    pose: np.ndarray,
-    rays: np.ndarray,
-    inverse_depths: np.ndarray,
-    sigma: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    residuals, jacobian = np.full((len(rays), 2), _BEHIND), np.zeros((len(rays), 2, 7))
-    by_pose = np.empty((2, 4))  # The slopes times the rotation's columns, and times the position.
-    for i in range(len(rays)):
-        if np.isnan(offsets[i, 0]):
-            continue
-        for row in range(2):
-            x, y, z = slopes[i, row, 0], slopes[i, row, 1], slopes[i, row, 2]
-            for column in range(4):
-                by_pose[row, column] = x * pose[0, column] + y * pose[1, column] + z * pose[2, column]
-        slide = by_pose[0, 3] * sigma, by_pose[1, 3] * sigma
-        stretch = np.sqrt(1 + slide[0] ** 2 + slide[1] ** 2)
-        along = slide[0] * offsets[i, 0] + slide[1] * offsets[i, 1]
-        # Derivatives at the measured depth would bias the pose; this is the depth that fits both views.
-        fitted = inverse_depths[i] + sigma * along / stretch**2
-        for row in range(2):
-            discount = slide[row] / (stretch * (1 + stretch))
-            residuals[i, row] = offsets[i, row] - discount * along
-            for axis in range(3):
-                sliding = slide[0] * by_pose[0, axis] + slide[1] * by_pose[1, axis]
-                slope = by_pose[row, axis] - discount * sliding
-                jacobian[i, row, axis] = slope * fitted
-                second, third = (axis + 1) % 3, (axis + 2) % 3  # A turn's part is the ray cross the slope.
-                jacobian[i, row, 3 + second] += rays[i, third] * slope
-                jacobian[i, row, 3 + third] -= rays[i, second] * slope
-            jacobian[i, row, 6] = slide[row] / stretch * _SHARED_DEPTH_ERROR
-    return residuals, jacobian
+def _orbits(solution: Solution, pairs: np.ndarray) -> Iterator[np.ndarray]:
+    """Poses to either side around the points, the way that is least sure: a plane's tilt may be mirrored."""
+    rows = np.flatnonzero((solution.errors < INLIER) & (solution.inverse_depths > 0))
+    if len(rows):
+        centre = np.append(np.median(ours(pairs)[rows, :2], axis=0), 1) / np.median(
+            solution.inverse_depths[rows]
+        )
+        axis = np.linalg.eigh(solution.pose_covariance(0)[3:, 3:])[1][:, -1]
+        for angle in (-_ORBIT, _ORBIT):
+            orbit = motion(np.concatenate([np.zeros(3), angle * axis]))
+            orbit[:3, 3] = centre - orbit[:3, :3] @ centre
+            yield solution.poses[0] @ orbit
 
 
-def agreeing(residuals: np.ndarray) -> np.ndarray:
-    return (residuals**2).sum(axis=1) < _INLIER
+def _is_firm(solution: Solution, pairs: np.ndarray) -> bool:
+    distinct = solution.errors[pairs[:, RATIO] < DISTINCT]
+    return _is_sharp(solution) and int(np.count_nonzero(distinct < INLIER)) > _FIRM_SHARE * len(distinct)
 
 
-def refine(pose: np.ndarray, seen: Sightings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Robust Gauss-Newton. Returns the pose, its covariance and which points agree with it."""
-    for _ in range(8):
-        residuals, jacobian = errors(pose, seen)
-        weighted = (jacobian / (1 + (residuals**2).sum(axis=1) / 4)[:, None, None] ** 2).reshape(-1, 7)
-        information = weighted.T @ jacobian.reshape(-1, 7) + np.diag([1e-6] * 6 + [1])
-        step = np.linalg.solve(information[:6, :6], weighted[:, :6].T @ residuals.ravel())
-        pose = moved(pose, step)
-        if step @ information[:6, :6] @ step < 0.2:
-            break
-    covariance = sturdy_covariance(information, weighted.reshape(-1, 2, 7), jacobian)
-    return pose, covariance[:6, :6], agreeing(residuals)
+def _difference(pose: np.ndarray, other: np.ndarray) -> np.ndarray:
+    change = invert(pose) @ other
+    return np.concatenate([change[:3, 3], cv2.Rodrigues(change[:3, :3])[0].ravel()])
 
 
-def sturdy_covariance(information: np.ndarray, weighted: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
-    """Without the most influential points: beside a distant wall, one chance match can seem to fix a pose."""
-    leverage = (weighted @ np.linalg.inv(information) * jacobian).sum(axis=(1, 2))
-    strongest = np.argsort(leverage)[-_DISTRUSTED:]
-    share = np.einsum("nri,nrj->ij", weighted[strongest], jacobian[strongest])
-    return np.linalg.inv(information - share)
+def _rough_pose(views: Sequence[Placed], pairs: np.ndarray, attempt: int) -> np.ndarray | None:
+    """The query in the views' common frame, from the side that has more depths."""
+    if len(pairs) < _FEWEST:
+        return None
+    first = views[int(pairs[0, VIEW]) - 1].pose
+    own = pairs[near(ours(pairs)) & (pairs[:, VIEW] == pairs[0, VIEW])]
+    mapped = pairs[near(theirs(pairs))][:_DRAWN]
+    if len(own) > len(mapped):
+        pose, score = consensus(_table(ours(own), theirs(own)), attempt)
+    else:
+        table = _table(theirs(mapped), ours(mapped))
+        if len(views) > 1:
+            moves = (invert(first) @ [view.pose for view in views])[mapped[:, VIEW].astype(int) - 1]
+            vectors = table[:6].reshape(2, 3, len(mapped))
+            vectors[:] = np.einsum("nij,kjn->kin", moves[:, :3, :3], vectors)
+            vectors[0] += moves[:, :3, 3].T
+        pose, score = consensus(table, attempt)
+        pose = invert(pose)
+    return first @ pose if score >= _FEWEST else None
+
+
+def _table(points: np.ndarray, rays: np.ndarray) -> np.ndarray:
+    table = np.ones((9, len(points)))
+    table[:2], table[6:] = points[:, :2].T, rays[:, :3].T
+    table[:3] /= points[:, 3]
+    table[3:6] = table[:3] * (2.5 / (points[:, 3] * points[:, 4]))
+    return table

@@ -11,10 +11,12 @@ from vpr.camera import BASELINES, Camera, is_off_centre
 from vpr.config.metric import MetricSettings
 from vpr.frame import Frame
 from vpr.geometry import as_pose, invert, rotation_angle
-from vpr.matching import hand_eye, views
+from vpr.matching import hand_eye
+from vpr.matching.depths import has_range, is_stereo, measure_depths
+from vpr.matching.features import Features
 from vpr.matching.hand_eye import LEVER, ROTATION, Fit, Ratio, Step
-from vpr.matching.sight import Sight, flat_sight, is_stereo, see
 from vpr.matching.solver import PoseSolver
+from vpr.matching.stored import Calibration
 
 _STRIDE = 0.25  # Metres plus radians of odometry in a step ...
 _PATIENCE = 8  # ... or this many keyframes.
@@ -29,6 +31,7 @@ _SAME_SCALE, _OTHER_SCALE = 0.15, 0.08  # Shares that a scale must surely be wit
 _OTHER_TURN = 0.17
 _VOTES = 2
 _OTHER_ROTATION, _OTHER_LEVER = math.radians(8), 0.25
+_SURE_ROTATION = math.radians(4)
 _EDGE_ERROR = np.array([0.15, math.radians(2)])  # What the mount may add to an edge, with ...
 _EDGE_SHARE = 0.15  # ... this share of the edge itself.
 _NEAREST_SCENE = 0.05  # Metres.
@@ -39,16 +42,15 @@ _LINK_FROM_OPTICAL = as_pose([0, 0, 0, -0.5, 0.5, -0.5, 0.5])
 class Verdict(NamedTuple):
     """What may be measured in a frame."""
 
-    sight: Sight | None  # None: no pose. It has depths only if they can be trusted.
-    objection: str = ""  # Why there is no sight, or why its depths were left out.
+    features: Features | None  # None: no pose. They have depths only if those can be trusted.
+    objection: str = ""  # Why there are no features, or why their depths were left out.
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class _Anchor:
     """The keyframe that the next step starts from."""
 
-    image: np.ndarray
-    camera: Camera
+    features: Features
     pose: np.ndarray
 
 
@@ -63,7 +65,7 @@ class _Findings:
 
 
 class CalibrationCheck:
-    """For one camera. `observe` each keyframe; then ask for its `verdict`, and for the `mount`.
+    """For one camera. Give it each keyframe to `measure_range` and to `observe`; then ask what holds.
 
     With odometry, a scale or a mount is used once the motion has confirmed it. Without, it is used unless the
     calibration is at odds with itself or with the images.
@@ -88,14 +90,19 @@ class CalibrationCheck:
         self._steps: list[Step] = []
         self._focal_votes = 0  # Turns that the images fit better with the stated focal length, less the rest.
         self._stride, self._since_anchor, self._since_step = _STRIDE, 0, 0
-        self._seen: tuple[Frame, float, Sight] | None = None  # A frame is often tried against several places.
 
-    def observe(self, frame: Frame) -> None:
+    def measure_range(self, frame: Frame, flat: Features) -> Features:
+        """With the depths that the frame states, right or wrong. It must have a camera."""
+        assert frame.camera
+        self._follow(frame.camera)
+        if is_stereo(frame) and self._stereo is None:
+            self._test_stereo(frame, flat)
+        return measure_depths(frame, flat, self.settings.depth_noise, self._stereo)
+
+    def observe(self, frame: Frame, features: Features) -> None:
         """Cheap, except for the few keyframes at which a step is measured."""
-        camera = frame.camera
-        if camera is None or frame.pose is None or not self.settings.check_calibration:
+        if frame.pose is None or not self.settings.check_calibration:
             return
-        self._follow(camera)
         self._has_odometry = True
         self._credit = min(_BURST, self._credit + 1 / _RATIONED)
         self._since_anchor += 1
@@ -106,23 +113,43 @@ class CalibrationCheck:
             if _size(odometry).sum() < self._stride and self._since_anchor < _PATIENCE:
                 return
             if self._credit >= 1 and self._is_wanted(frame, odometry):
-                self._measure(self._anchor, frame, odometry)
-        self._anchor, self._since_anchor = _Anchor(frame.image.copy(), camera, frame.pose.copy()), 0
+                self._measure(self._anchor, features, odometry)
+        self._anchor, self._since_anchor = _Anchor(features, frame.pose.copy()), 0
 
-    def verdict(self, frame: Frame) -> Verdict:
-        """The frame must have a camera."""
+    def verdict(self, frame: Frame, features: Features) -> Verdict:
         assert frame.camera
-        self._follow(frame.camera)
         if not self.settings.check_calibration:
-            return Verdict(self._see(frame))
+            return Verdict(features)
         if objection := self._intrinsics_objection(frame.camera, frame.image.shape):
             return Verdict(None, objection)
-        scale = self._scale(frame.camera)
-        sight = self._see(frame, scale or 1.0)
-        if frame.depth is None and not is_stereo(frame):
-            return Verdict(sight)
-        objection = self._range_objection(frame, sight) or ("" if scale else self._scale_objection(frame))
-        return Verdict(sight.without_depth() if objection else sight, objection)
+        if not has_range(frame):
+            return Verdict(features)
+        if (scale := self._scale(frame.camera)) and scale != 1 and features.depths:
+            features = features.with_depths(features.depths.scaled(scale))
+        objection = self._range_objection(frame, features) or ("" if scale else self._scale_objection(frame))
+        return Verdict(features.with_depths(None) if objection else features, objection)
+
+    def calibration(self, frame: Frame) -> Calibration:
+        """What holds so far, for the places that the camera has made."""
+        camera, found = frame.camera, self._findings
+        assert camera
+        if not self.settings.check_calibration:
+            return Calibration(frame.sensor, mount=camera.body_from_camera)
+        mount = self.mount(camera)
+        if found.stated is None and not self._mount_moves and self._odometry_turns:
+            mount = self._mount  # It is not tested yet, and may be.
+        # In powers of two, so that stored places seldom need it changed.
+        noise = 2.0 ** round(math.log2(max(1.0, found.mount.noise.max()))) if found.mount else 1.0
+        return Calibration(
+            frame.sensor,
+            usable=not self._intrinsics_objection(camera, frame.image.shape),
+            mount=mount,
+            confirmed=bool(
+                mount is not None and found.mount and found.mount.sigma(ROTATION) < _SURE_ROTATION
+            ),
+            scale=self._scale(camera),
+            odometry_noise=None if found.erratic else noise,
+        )
 
     def mount(self, camera: Camera, motion: np.ndarray | None = None) -> np.ndarray | None:
         """The mount to use, if any. With a `motion` of the camera: if it surely makes that the body's."""
@@ -136,6 +163,11 @@ class CalibrationCheck:
             if (error + 2 * sigma > _EDGE_ERROR + _EDGE_SHARE * _size(motion)).any():
                 return None
         return found.mount
+
+    @property
+    def trial(self) -> object:
+        """The same object for as long as one calibration is being tested against odometry; else None."""
+        return self._steps if self._has_odometry else None
 
     @property
     def mount_contradicted(self) -> bool:
@@ -194,14 +226,7 @@ class CalibrationCheck:
         elif mount is not None and self._mount is not None:
             self._mount_moves |= np.abs(mount - self._mount).max() > 0.05
 
-    def _see(self, frame: Frame, scale: float = 1.0) -> Sight:
-        if self._seen is None or self._seen[0] is not frame or self._seen[1] != scale:
-            if is_stereo(frame) and self._stereo is None:
-                self._test_stereo(frame)
-            self._seen = frame, scale, see(frame, self.settings.depth_noise, self._stereo, scale)
-        return self._seen[2]
-
-    def _test_stereo(self, frame: Frame) -> None:
+    def _test_stereo(self, frame: Frame, flat: Features) -> None:
         """Points are found in the second image only on the side that the true baseline puts them."""
         stated = self._stated_stereo
         assert stated is not None
@@ -219,7 +244,7 @@ class CalibrationCheck:
         # Between parallel cameras, a wrong sign or axes that are not optical can be mended.
         parallel = rotation_angle(stated) < 1e-3
         options = [stated, invert(stated)] + [as_pose([-y, x, z]), as_pose([y, -x, z])] * parallel
-        counts = [int(see(frame, 0.0, option).points.near.sum()) for option in options]
+        counts = [measure_depths(frame, flat, 0.0, option).points for option in options]
         best, second = np.argsort(counts)[::-1][:2]
         if counts[best] >= max(self.settings.min_inliers, 2 * counts[second]) and (parallel or best == 0):
             self._stereo = options[best]
@@ -250,12 +275,12 @@ class CalibrationCheck:
             )
         return ""
 
-    def _range_objection(self, frame: Frame, sight: Sight) -> str:
-        if frame.depth is None:
+    def _range_objection(self, frame: Frame, features: Features) -> str:
+        if is_stereo(frame):
             return self._stereo_objection if self._stereo is None else ""
-        known = sight.points.inverse_depths[np.isfinite(sight.points.inverse_depths)]
-        usual = float(np.median(known)) if len(known) else 1.0
-        if not sight.points.sigma < usual < 1 / _NEAREST_SCENE and len(known):
+        known = features.table[features.table[:, 4] > 0, 3]
+        usual = float(np.partition(known, len(known) // 2)[len(known) // 2]) if len(known) else 1.0
+        if not self.settings.depth_noise < usual < 1 / _NEAREST_SCENE and len(known):
             return f"the usual depth is {1 / usual:.3g} m; check the depth scale"
         return ""
 
@@ -272,7 +297,7 @@ class CalibrationCheck:
 
     def _scale_objection(self, frame: Frame) -> str:
         ratio, other = self._findings.scale, frame.camera and frame.camera.other_scale
-        what = "the stereo baseline" if frame.depth is None else "the depth scale"
+        what = "the stereo baseline" if is_stereo(frame) else "the depth scale"
         if ratio and not self._findings.erratic and ratio.beyond(_OTHER_SCALE):
             return f"the odometry moves {ratio.value:.3g} times as far as {what} gives; check both"
         return other.cause if other else f"the motion had not confirmed {what}"
@@ -290,8 +315,7 @@ class CalibrationCheck:
                 return True
         elif self._credit < _KEPT_FOR_TURNS:
             return False
-        has_range = frame.depth is not None or is_stereo(frame)
-        if self._since_step >= _ROUTINE or (has_range and not self._scale(frame.camera)):
+        if self._since_step >= _ROUTINE or (has_range(frame) and not self._scale(frame.camera)):
             return True
         if mount is None or len(self._steps) < _MOST_STEPS // 2:
             return has_mount
@@ -300,11 +324,10 @@ class CalibrationCheck:
         allowance = 1 + 4 * mount.noise.max() * (mount.sigma(ROTATION) + mount.sigma(LEVER))
         return bool((sigmas > allowance * hand_eye.expected_error(metres, radians)).any())
 
-    def _measure(self, anchor: _Anchor, frame: Frame, odometry: np.ndarray) -> None:
+    def _measure(self, anchor: _Anchor, features: Features, odometry: np.ndarray) -> None:
         self._credit, self._since_step = self._credit - 1, 0
-        reduced = views.reduced(anchor.image, anchor.camera, views.reduction(anchor.image))
-        sights = self._see(frame), flat_sight(views.undistorted(*reduced))
-        if (seen := self._solver.solve(*sights)) is None:
+        both = features, anchor.features.with_depths(None)
+        if (seen := self._solver.solve(*both).constraint) is None:
             self._stride = _STRIDE
             return
         metres, radians = _size(seen.pose)
@@ -315,7 +338,7 @@ class CalibrationCheck:
             self._stride = max(_STRIDE, 1.5 * _size(odometry).sum())
         if (turn := self._findings.turn) and self._turns_disagree and radians > 0.05 and turn.value > 0.1:
             # Skidding wheels or a wrong focal length: only in the latter case does mending it help the fit.
-            rival = self._solver.solve(*(sight.zoomed(1 / turn.value) for sight in sights))
+            rival = self._solver.solve(*(one.zoomed(1 / turn.value) for one in both)).constraint
             lead = seen.inliers - (rival.inliers if rival else 0)
             self._focal_votes += int(np.sign(lead)) * (abs(lead) > 0.05 * seen.inliers)
         self._steps.append(Step(odometry, seen))

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from vpr.geometry import cross_matrix
+from vpr.features.jit import float_kernel
 from vpr.matching.constraint import Constraint
-from vpr.matching.relative import largest_sigma
+from vpr.matching.matrices import largest_sigma, product, rigid_inverse
 
 # Odometry is first taken to err by this many metres and radians per root metre or radian, and by a share of
 # each step. The residuals then correct that.
@@ -19,7 +19,6 @@ _LEAST_NOISE = 0.5, 0.2
 _PRIOR = np.array([2.0] * 3 + [1.0] * 3 + [1e6])  # Sigmas of the rotation, the lever and the scale.
 _DIRECTION_SIGMA = 0.07  # Radians, of a step without scale.
 _CLEAR_TURN = math.radians(3)
-_GENERATORS = np.array([cross_matrix(axis).ravel() for axis in np.eye(3)])
 ROTATION, LEVER, SCALE = slice(0, 3), slice(3, 6), 6
 
 
@@ -71,17 +70,15 @@ class Fit:
 
     def effect(self, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The metres and radians that the mount's error adds to a camera's motion, and their sigmas."""
-        slopes = _predict(self.mount, pose[None, :3, 3], pose[None, :3, :3], _vectors(pose[None]))[1][
-            0, ..., :6
-        ]
-        sigmas = [largest_sigma(slope @ self.covariance[:6, :6] @ slope.T) for slope in slopes]
-        return np.linalg.norm(slopes @ self.change[:6], axis=1), np.array(sigmas)
+        slopes = _predict(self.mount, pose[None], _vectors(pose[None]), np.ones(1))[1][0]
+        sigmas = list(map(largest_sigma, slopes @ self.covariance @ slopes.swapaxes(1, 2)))
+        return np.array([math.hypot(*error) for error in (slopes @ self.change).tolist()]), np.array(sigmas)
 
 
 def expected_error(metres: np.ndarray | float, radians: np.ndarray | float) -> np.ndarray:
     """Of a step of the odometry; the last axis is metres and radians."""
-    sizes = np.stack([metres, radians], axis=-1)
-    return np.sqrt(_DRIFT**2 * (sizes.sum(axis=-1, keepdims=True) + 0.02) + (_SHARE * sizes) ** 2)
+    walk = _DRIFT**2 * (metres + radians + 0.02)
+    return np.sqrt([walk + (_SHARE * metres) ** 2, walk + (_SHARE * radians) ** 2]).T
 
 
 def is_clear_turn(metres: np.ndarray | float, radians: np.ndarray | float, noise: float) -> np.ndarray:
@@ -106,7 +103,7 @@ def fit(steps: Sequence[Step], mount: np.ndarray, lengths_only: bool = False) ->
     """Robust Gauss-Newton. The lengths of steps are all that odometry without rotations can give."""
     odometry, seen = np.array([step.odometry for step in steps]), np.array([s.seen.pose for s in steps])
     told = np.stack([odometry[:, :3, 3], _vectors(odometry)], axis=1)  # Step, translation or rotation, xyz.
-    shifts, rotations, turns = seen[:, :3, 3], seen[:, :3, :3], _vectors(seen)
+    shifts, turns = seen[:, :3, 3], _vectors(seen)
     metric = np.array([step.seen.has_scale for step in steps])
     lengths, seen_lengths = np.linalg.norm(told[:, 0], axis=1), np.linalg.norm(shifts, axis=1)
     used = np.column_stack([metric, 0 * metric] if lengths_only else [seen_lengths > 0, 1 + 0 * metric]) > 0
@@ -128,9 +125,9 @@ def fit(steps: Sequence[Step], mount: np.ndarray, lengths_only: bool = False) ->
     axes = 1 if lengths_only else 3
     for _ in range(8):
         # A step without scale is as long as the odometry says that the camera's was.
-        swing = _predict(found, 0 * shifts, rotations, turns)[0][:, 0]
+        swing = _predict(found, seen, turns, np.zeros(len(seen)))[0][:, 0]
         scales = np.where(metric, scale, np.linalg.norm(told[:, 0] - swing, axis=1))
-        predicted, slopes = _predict(found, scales[:, None] * shifts, rotations, turns)
+        predicted, slopes = _predict(found, seen, turns, scales)
         along = shifts @ found[:3, :3].T
         slopes[metric, 0, :, SCALE] = along[metric]
         slopes[~metric, 0] -= along[~metric, :, None] * (along[~metric, None] @ slopes[~metric, 0])
@@ -158,17 +155,30 @@ def position_sigma(seen: Constraint) -> float:
     return 0.0 if seen.information is None else largest_sigma(np.linalg.inv(seen.information)[:3, :3])
 
 
+@float_kernel
 def _predict(
-    mount: np.ndarray, shifts: np.ndarray, rotations: np.ndarray, turns: np.ndarray
+    mount: np.ndarray, seen: np.ndarray, turns: np.ndarray, scales: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The body's translations and rotation vectors (N x 2 x 3), and their derivatives by the mount."""
-    rotation, lever = mount[:3, :3], mount[:3, 3]
-    shifts, turns, rotations = shifts @ rotation.T, turns @ rotation.T, rotation @ rotations @ rotation.T
-    slopes = np.zeros((len(shifts), 2, 3, 7))
-    slopes[:, 0, :, ROTATION] = _cross(rotations @ lever - shifts) - rotations @ _cross(lever)
-    slopes[:, 0, :, LEVER] = np.eye(3) - rotations
-    slopes[:, 1, :, ROTATION] = -_cross(turns)
-    return np.stack([shifts + lever - rotations @ lever, turns], axis=1), slopes
+    predicted, slopes = np.zeros((len(seen), 2, 3)), np.zeros((len(seen), 2, 3, 7))
+    for n in range(len(seen)):
+        step = seen[n].copy()
+        for i in range(3):
+            step[i, 3] *= scales[n]
+            predicted[n, 1, i] = (
+                mount[i, 0] * turns[n, 0] + mount[i, 1] * turns[n, 1] + mount[i, 2] * turns[n, 2]
+            )
+        body = product(product(mount, step), rigid_inverse(mount))
+        for i in range(3):
+            j, k = (i + 1) % 3, (i + 2) % 3
+            predicted[n, 0, i], swing = body[i, 3], mount[i, 3] - body[i, 3]
+            slopes[n, 0, k, j] += swing
+            slopes[n, 0, j, k] -= swing
+            slopes[n, 1, k, j], slopes[n, 1, j, k] = -predicted[n, 1, i], predicted[n, 1, i]
+            for row in range(3):
+                slopes[n, 0, row, i] += body[row, k] * mount[j, 3] - body[row, j] * mount[k, 3]
+                slopes[n, 0, row, 3 + i] = (row == i) - body[row, i]
+    return predicted, slopes
 
 
 def _aligned(told: np.ndarray, seen: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
@@ -193,10 +203,6 @@ def _change(mount: np.ndarray, found: np.ndarray, scale: float) -> np.ndarray:
 
 def _vectors(poses: np.ndarray) -> np.ndarray:
     return np.array([cv2.Rodrigues(pose[:3, :3])[0].ravel() for pose in poses])
-
-
-def _cross(vectors: np.ndarray) -> np.ndarray:
-    return (vectors @ _GENERATORS).reshape(*vectors.shape, 3)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -1,18 +1,24 @@
 """Rotation and direction of travel between two views of points whose depth is unknown."""
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from vpr.geometry import cross_matrix, rotation_angle
-from vpr.matching.absolute import agreeing, ransac_settings, sturdy_covariance
+from vpr.geometry import invert, rotation_angle
+from vpr.matching.bundle import INLIER, RATIO, Placed, adjust, ours, theirs
+from vpr.matching.descriptors import DISTINCT
+from vpr.matching.features import Features
+from vpr.matching.matrices import largest_sigma
 
-_INLIER = 2.5  # Sigmas from the epipolar line.
+_FEWEST_DRAWN, _MOST_DRAWN = 40, 150
+_CLEAR = 0.7  # With a smaller share of inliers, one round of RANSAC may have missed the best motion.
 _AS_GOOD = 0.9  # A model with this share of the best one's inliers cannot be ruled out.
 _SAME_ROTATION = math.radians(2)
 _SAME_DIRECTION = math.radians(10)
+_BASELINE = 0.3  # Any length would do at which the points lie at usual depths.
 
 
 class Motion(NamedTuple):
@@ -20,94 +26,125 @@ class Motion(NamedTuple):
 
     rotation: np.ndarray
     direction: np.ndarray  # Zero where the views have too little parallax to tell.
-    inliers: int
-    rotation_sigma: float
+    inliers: np.ndarray  # For each pair.
+    rotation_sigma: float  # Infinite if another motion fits as well.
     direction_sigma: float = 0.0
 
+    @property
+    def support(self) -> int:
+        return int(np.count_nonzero(self.inliers))
 
-def relative_motion(first: np.ndarray, second: np.ndarray, sigmas: np.ndarray) -> Motion | None:
-    """From matched rays with z = 1. None if nothing fits, or if two different motions do."""
-    ransac, identity = ransac_settings(_INLIER * float(np.median(sigmas))), np.eye(3)
-    pairs = first[:, :2].copy(), second[:, :2].copy()
-    starts, turned = [], None
-    essential, _ = cv2.findEssentialMat(*pairs, identity, identity, np.zeros(4), np.zeros(4), ransac)
-    if essential is not None:
-        *twins, direction = cv2.decomposeEssentialMat(essential[:3])
-        starts.append((max(twins, key=lambda rotation: np.sum(first @ rotation.T * second)), direction))
+
+def relative_motion(first: Features, second: Features, pairs: np.ndarray) -> Motion | None:
+    """None if nothing fits."""
+    if len(pairs) < 8:
+        return None
+    pairs = pairs.copy()
+    ours(pairs)[:, 3:] = theirs(pairs)[:, 3:] = 0
+    count = np.clip(2 * np.count_nonzero(pairs[:, RATIO] < DISTINCT), _FEWEST_DRAWN, _MOST_DRAWN)
+    starts, turned = list(_essential(pairs[:count], 0)), None
     # A plane fits two essential matrices; its homography gives both.
-    homography, flat = cv2.findHomography(*pairs, ransac)
+    homography, on_plane = cv2.findHomography(*_flat(pairs[:count]), _ransac_settings(pairs[:count], 0))
     if homography is not None:
-        turned = _pure_rotation(first, second, sigmas, flat.ravel() > 0)
-        _, rotations, directions, _ = cv2.decomposeHomographyMat(homography, identity)
+        turned = _pure_rotation(pairs, np.flatnonzero(on_plane))
+        _, rotations, directions, _ = cv2.decomposeHomographyMat(homography, np.eye(3))
         starts += list(zip(rotations, directions, strict=True))[::2]  # The rest differ in sign only.
 
-    motions = [
-        _refine(rotation, direction.ravel(), first, second, sigmas)
-        for rotation, direction in starts
-        if np.isfinite(rotation).all() and np.linalg.norm(direction) > 1e-9
-    ]
-    best = max(motions, key=lambda motion: motion.inliers, default=None)
-    if best is None or (turned and turned.inliers >= _AS_GOOD * best.inliers):
-        return turned
-    rivals = [motion for motion in motions if motion.inliers >= _AS_GOOD * best.inliers]
-    if any(rotation_angle(rival.rotation.T @ best.rotation) > _SAME_ROTATION for rival in rivals):
+    def refined(starts: Iterable[tuple[np.ndarray, np.ndarray]]) -> list[Motion]:
+        return [
+            _refine(first, second, pairs, rotation, direction.ravel())
+            for rotation, direction in starts
+            if np.isfinite(rotation).all() and np.linalg.norm(direction) > 1e-9
+        ]
+
+    motions = refined(starts)
+    if max((motion.support for motion in motions), default=0) < _CLEAR * len(pairs):
+        motions += refined(
+            start for seed in (1, 2) for start in _essential(pairs[: seed * _MOST_DRAWN], seed)
+        )
+    best = max(motions, key=lambda motion: motion.support, default=None)
+    if turned and (best is None or turned.support >= _AS_GOOD * best.support):
+        # In a narrow view a sideways step looks like a turn, so allow for one in the uncertainty.
+        steps = (
+            _refine(first, second, pairs[turned.inliers], turned.rotation, step) for step in np.eye(3)[:2]
+        )
+        return turned._replace(rotation_sigma=max(step.rotation_sigma for step in steps))
+    if best is None:
         return None
+    rivals = [motion for motion in motions if motion.support >= _AS_GOOD * best.support]
+    if any(rotation_angle(rival.rotation.T @ best.rotation) > _SAME_ROTATION for rival in rivals):
+        return best._replace(rotation_sigma=math.inf)
     disputed = any(rival.direction @ best.direction < math.cos(_SAME_DIRECTION) for rival in rivals)
-    if disputed or 3 * best.direction_sigma > _SAME_DIRECTION:
+    if disputed or 1.5 * best.direction_sigma > _SAME_DIRECTION:
         return best._replace(direction=np.zeros(3))
     return best
 
 
-def largest_sigma(covariance: np.ndarray) -> float:
-    return math.sqrt(abs(np.linalg.eigvalsh(covariance)[-1]))
+def along(pose: np.ndarray, sigma: float) -> np.ndarray:
+    """The information of a pose of which little but the length is known."""
+    length = np.linalg.norm(pose[:3, 3])
+    direction, information = pose[:3, 3] @ pose[:3, :3] / length, np.diag([length**-2] * 3 + [4.0] * 3)
+    information[:3, :3] += np.outer(direction, direction) / sigma**2
+    return information
 
 
-def _pure_rotation(first: np.ndarray, second: np.ndarray, sigmas: np.ndarray, inliers: np.ndarray) -> Motion:
-    units = [rays / np.linalg.norm(rays, axis=1, keepdims=True) for rays in (first, second)]
+def _essential(pairs: np.ndarray, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rotation and direction, if any."""
+    ideal = np.eye(3), np.eye(3), np.zeros(4), np.zeros(4)
+    essential, _ = cv2.findEssentialMat(*_flat(pairs), *ideal, _ransac_settings(pairs, seed))
+    if essential is not None:
+        *twins, direction = cv2.decomposeEssentialMat(essential[:3])
+        before, after = _units(pairs)
+        yield max(twins, key=lambda rotation: np.sum(before @ rotation.T * after)), direction
+
+
+def _ransac_settings(pairs: np.ndarray, seed: int) -> cv2.UsacParams:
+    """Brief: a motion that needs many draws has too few inliers to be accepted."""
+    settings = cv2.UsacParams()
+    settings.threshold, settings.confidence = 2 * float(np.median(_sigmas(pairs))), 0.99
+    settings.randomGeneratorState, settings.maxIterations, settings.loIterations = seed, 100, 2
+    return settings
+
+
+def _flat(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return ours(pairs)[:, :2].copy(), theirs(pairs)[:, :2].copy()
+
+
+def _sigmas(pairs: np.ndarray) -> np.ndarray:
+    return np.hypot(ours(pairs)[:, 2], theirs(pairs)[:, 2])
+
+
+def _units(pairs: np.ndarray) -> np.ndarray:
+    rays = np.ones((2, len(pairs), 3))
+    rays[..., :2] = ours(pairs)[:, :2], theirs(pairs)[:, :2]
+    return rays / np.linalg.norm(rays, axis=2, keepdims=True)
+
+
+def _pure_rotation(pairs: np.ndarray, inliers: np.ndarray) -> Motion:
+    (before, after), sigmas = _units(pairs), _sigmas(pairs)
     for _ in range(2):
-        left, _, right = np.linalg.svd(units[1][inliers].T @ units[0][inliers])
+        left, _, right = np.linalg.svd(after[inliers].T @ before[inliers])
         rotation = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
-        inliers = agreeing((units[0] @ rotation.T - units[1]) / sigmas[:, None])
-    # In a narrow view a sideways step looks like a turn, so allow for one in the uncertainty.
-    worst = 0.0
-    for step in np.eye(3)[:2]:
-        jacobian = _epipolar(rotation, step, first[inliers], second[inliers], sigmas[inliers])[1][:, :3]
-        worst = max(worst, largest_sigma(np.linalg.inv(jacobian.T @ jacobian + 1e-6 * np.eye(3))))
-    return Motion(rotation, np.zeros(3), int(inliers.sum()), worst)
-
-
-def _epipolar(
-    rotation: np.ndarray, direction: np.ndarray, first: np.ndarray, second: np.ndarray, sigmas: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Distances from the epipolar lines in sigmas, and their derivatives by a turn and by the direction."""
-    turned = first @ rotation.T
-    lines = turned @ cross_matrix(direction).T
-    scale = 1 / (sigmas * (np.hypot(lines[:, 0], lines[:, 1]) + 1e-9))
-    distances = (lines * second).sum(axis=1) * scale
-    nearest = second - (distances * scale * sigmas**2)[:, None] * lines * [1, 1, 0]
-    jacobian = np.hstack([np.cross(turned, nearest @ cross_matrix(direction)), np.cross(turned, nearest)])
-    return distances, jacobian * scale[:, None]
+        inliers = ((before @ rotation.T - after) ** 2).sum(axis=1) < INLIER * sigmas**2
+    return Motion(rotation, np.zeros(3), inliers, 0.0)
 
 
 def _refine(
-    rotation: np.ndarray, direction: np.ndarray, first: np.ndarray, second: np.ndarray, sigmas: np.ndarray
+    first: Features, second: Features, pairs: np.ndarray, rotation: np.ndarray, direction: np.ndarray
 ) -> Motion:
-    direction = direction / np.linalg.norm(direction)
-    for _ in range(6):
-        distances, jacobian = _epipolar(rotation, direction, first, second, sigmas)
-        weighted = jacobian / (1 + distances[:, None] ** 2 / 4) ** 2
-        information = weighted.T @ jacobian + 1e-6 * np.eye(6)
-        information[3:, 3:] += 1e9 * np.outer(direction, direction)  # Its length is not to change.
-        step = -np.linalg.solve(information, weighted.T @ distances)
-        rotation, direction = cv2.Rodrigues(step[:3])[0] @ rotation, direction + step[3:]
-        direction /= np.linalg.norm(direction)
-        if step @ information @ step < 0.2:
-            break
-    # Parallax in sigmas: negative for a point that would lie behind the cameras.
-    normals = second @ cross_matrix(direction)
-    parallax = (np.cross(first @ rotation.T, second) * normals).sum(axis=1)
-    parallax /= sigmas * (np.linalg.norm(normals, axis=1) + 1e-9)
-    ahead, behind = (np.sum((np.abs(distances) < _INLIER) & (sign * parallax > -_INLIER)) for sign in (1, -1))
-    covariance = sturdy_covariance(information, weighted[:, None], jacobian[:, None])
-    spreads = largest_sigma(covariance[:3, :3]), largest_sigma(covariance[3:, 3:])
-    return Motion(rotation, direction if ahead >= behind else -direction, int(max(ahead, behind)), *spreads)
+    before, after = _units(pairs[:_FEWEST_DRAWN])
+    # The sign that puts most points in front.
+    ahead = (
+        np.sign(np.sum(np.cross(before @ rotation.T, after) * np.cross(after, direction), axis=1)).sum() >= 0
+    )
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = (
+        rotation,
+        direction * (_BASELINE if ahead else -_BASELINE) / np.linalg.norm(direction),
+    )
+    pose = invert(pose)
+    solution = adjust(first, [Placed(second, pose, along(pose, _BASELINE / 100))], pairs, None, 2)
+    pose, covariance = solution.poses[1], solution.pose_covariance(1)
+    length = np.linalg.norm(pose[:3, 3])
+    spreads = largest_sigma(covariance[3:, 3:]), largest_sigma(covariance[:3, :3]) / length
+    return Motion(pose[:3, :3], pose[:3, 3] / length, solution.errors < INLIER, *spreads)

@@ -1,134 +1,230 @@
-"""From two views to a constraint, or to a refusal."""
+"""From views to a pose or a refusal, and to what their geometry says of the match."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from vpr.config.metric import MetricSettings
-from vpr.features.keypoints import STEP
-from vpr.matching import absolute
-from vpr.matching.constraint import Constraint
-from vpr.matching.descriptors import match
-from vpr.matching.patches import align
-from vpr.matching.relative import largest_sigma, relative_motion
-from vpr.matching.sight import Sight
+from vpr.features.steerable import TURNS
+from vpr.geometry import rotation_angle
+from vpr.matching.absolute import fit_pose
+from vpr.matching.bundle import (
+    INLIER,
+    PARTNER,
+    POINT,
+    RATIO,
+    SURPRISING,
+    VIEW,
+    Placed,
+    Solution,
+    ours,
+    pair_up,
+    theirs,
+)
+from vpr.matching.consistency import consistency, without_own_body
+from vpr.matching.constraint import Constraint, Finding, Measurement
+from vpr.matching.descriptors import DISTINCT, GUIDED, STRONGEST, Matches, likeliest_roll, match
+from vpr.matching.features import Features, near
+from vpr.matching.growing import grown
+from vpr.matching.matrices import largest_sigma, positive_inverse
+from vpr.matching.relative import relative_motion
 
-_MATCHES = 200  # The most that are used of the descriptor matches ...
-_PATCHES = 250  # ... and of the points that a pose predicts.
-_TILES = 6
-_KEYPOINT_SIGMA = 0.7  # Pixels of the keypoint's level.
-_PATCH_SIGMA = 0.5  # Pixels of the level that the patch was aligned at.
-_CORRELATION = 2.5  # Neighbouring patches err alike, so a pose's sigma is this many times the formal one.
-_CALIBRATION_SIGMAS = np.array([0.005] * 3 + [math.radians(0.1)] * 3)  # No pose is surer than these.
+PLENTY, _CHANCE = 80, 3  # Distinct matches.
+_MATCHES = 200  # The most that are used of one view's.
+_WITH_DEPTH = (
+    0.7  # Of the inliers that a pose needs. The others fix only a line each, and chance does that too.
+)
+_FEW = 0.4  # Of the same: what one view among several needs, and what must have been matched without a guide.
+_WITH_GUIDED, _WITHOUT_DEPTH = 1.5, 1.6  # How much stricter the limits are for such weaker evidence.
+# What a real calibration adds: metres, radians and a share. A poor one also shows in the inliers' errors.
+_FLOOR, _FLOOR_SHARE = (0.005, math.radians(0.15)), 0.01
+_USUAL_ERROR, _MISFITS = 0.6, (0.5, 3.0)
+_SIGMA_LIMITS, _SIGMA_SHARE = (0.1, 0.25), 0.03  # Metres, and the share of the scene's depth between them.
+
+_EXPLAINED = 0.55  # Of the coherent matches, for a motion to be confirmed.
+_DENSE = 0.4  # Where this share of the keypoints match, light and viewpoint cannot be why the rest do not.
+_LENIENCY = 0.6
+_MANY = 45
+_UNEXPLAINED, _ONE_PART, _SPARSE = 0.4, 0.25, 0.3
+
+
+class Located(NamedTuple):
+    finding: Finding = Finding.UNKNOWN
+    pose: np.ndarray | None = None  # The query in the views' common frame.
+    constraints: Sequence[Constraint | None] = ()  # For each view, if there is a pose.
+    vagueness: float = math.inf  # How near the pose comes to being refused: 1 at the limit.
+
+
+Outcome = TypeVar("Outcome", Located, Measurement)
+
+
+def matched(query: Features, place: Features, roll: int = 0) -> Matches:
+    """At any roll. `roll` is the steps of `steerable.turned` to try first."""
+    first, second = query.keypoints.descriptors, place.keypoints.descriptors
+    for count in (STRONGEST, None):
+        found = without_own_body(query, place, match(first[:count], second[:count], roll))
+        if found.distinct >= PLENTY:
+            return found
+    if (other := likeliest_roll(first, second)) == roll % TURNS:
+        return found
+    rolled = without_own_body(query, place, match(first, second, other))
+    return rolled if rolled.distinct > found.distinct + _CHANCE else found
 
 
 class PoseSolver:
-    """Only the query needs depth or stereo: its points are located in the place's image."""
-
     def __init__(self, settings: MetricSettings) -> None:
         self.settings = settings
 
-    def solve(self, query: Sight, place: Sight) -> Constraint | None:
-        """The query's camera in the place's, or None if the geometry does not hold."""
-        if query.points.near.sum() < self.settings.min_inliers:
-            return self._without_scale(query, place)
-        consensus = self._consensus(query, place)
-        return self._verified(query, place, *consensus) if consensus else None
+    def solve(self, query: Features, place: Features) -> Measurement:
+        """Two views, with the depths that they have."""
+        matches = matched(query, place)
+        if max(query.points, place.points) < self.settings.min_inliers:
+            return self.without_scale(query, place, matches)
+        located = self.locate(query, [Placed(place)], [matches])
+        return Measurement(located.finding, located.constraints[0] if located.constraints else None)
 
-    def _consensus(self, query: Sight, place: Sight) -> tuple[np.ndarray, absolute.Sightings] | None:
-        """A rough pose that enough keypoint matches agree with, and all the matches."""
+    def locate(self, query: Features, views: Sequence[Placed], matches: Sequence[Matches]) -> Located:
+        """The query's metric pose from all the views together."""
+        useful = [_most_useful(view.features, one) for view, one in zip(views, matches, strict=True)]
+        return self._either_motion(partial(self._locate, query, views), pair_up(query, views, useful))
+
+    def persist(self, query: Features, views: Sequence[Placed], matches: Sequence[Matches]) -> Located:
+        """`locate`, and failing that again with more matches."""
+        located = self.locate(query, views, matches)
+        if located.constraints or located.finding is Finding.CONTRADICTED:
+            return located
+        more = [grown(query, view.features, one) for view, one in zip(views, matches, strict=True)]
+        again = self.locate(query, views, more)
+        return again if again.constraints else located
+
+    def without_scale(self, query: Features, place: Features, matches: Matches) -> Measurement:
+        pairs = pair_up(query, [Placed(place)], [matches.only(slice(2 * _MATCHES))])
+        return self._either_motion(partial(self._without_scale, query, place), pairs)
+
+    def _either_motion(
+        self, fit: Callable[[np.ndarray], tuple[Outcome, np.ndarray]], pairs: np.ndarray
+    ) -> Outcome:
+        """The motion that most pairs fit may be that of a van ahead, and the rest the scene's."""
+        first, fits = fit(pairs)
+        if first.finding is Finding.CONFIRMED or np.count_nonzero(fits) < self.settings.min_inliers:
+            return first
+        second = fit(pairs[~fits])[0]
+        return second if second.finding is Finding.CONFIRMED else first
+
+    def _locate(
+        self, query: Features, views: Sequence[Placed], pairs: np.ndarray
+    ) -> tuple[Located, np.ndarray]:
         least = self.settings.min_inliers
-        for ours, theirs, _ in _matchings(query, place):
-            usable = np.flatnonzero(query.points.near[ours])[:_MATCHES]
-            if len(usable) < least:
-                continue
-            ours, theirs = ours[usable], theirs[usable]
-            sigmas = _KEYPOINT_SIGMA * STEP ** place.keypoints.levels[theirs]
-            matched = absolute.Sightings(
-                query.points[ours], place.keypoints.pixels[theirs], sigmas, place.view
-            )
-            if (pose := absolute.consensus_pose(matched, least // 2)) is not None:
-                pose, covariance, inliers = absolute.refine(pose, matched)
-                if inliers.sum() >= least:
-                    return (pose, matched) if self._is_sure(covariance) else None
-        return None
-
-    def _verified(
-        self, query: Sight, place: Sight, pose: np.ndarray, matched: absolute.Sightings
-    ) -> Constraint | None:
-        settings, view = self.settings, place.view
-        # Look for every point that the pose puts in view: for accuracy, and to see how many are there.
-        predicted, slopes = absolute.project(pose, query.points, view)
-        margin, size = 10, np.array(view.image.shape[::-1])
-        visible = np.flatnonzero(((predicted > margin) & (predicted < size - margin)).all(axis=1))[:_PATCHES]
-        if len(visible) < settings.min_inliers:
-            return None
-        warps = slopes[visible] @ pose[:3, :2] / query.view.focal
-        pixels, scales, found = align(query.keypoints, visible, place.keypoints, predicted[visible], warps)
-        aligned = absolute.Sightings(
-            query.points[visible[found]], pixels[found], _PATCH_SIGMA * scales[found], view
+        if len(pairs) < least or (solution := fit_pose(query, views, pairs)) is None:
+            return Located(), np.zeros(len(pairs), bool)
+        numbers, fits = pairs[:, VIEW].astype(int), solution.errors < INLIER
+        counts = np.bincount(numbers[fits], minlength=len(views) + 1)
+        # Their poses are from another lap or frame. The view that fits best is taken at its word.
+        astray = (solution.surprises > SURPRISING) & (np.arange(len(counts)) != counts.argmax())
+        if astray[numbers].any():
+            return self._locate(query, views, pairs[~astray[numbers]])[0], fits
+        inliers = pairs[fits]
+        deep, unguided = (
+            inliers[near(ours(inliers)) | near(theirs(inliers))],
+            inliers[inliers[:, RATIO] < GUIDED],
         )
-        pose, covariance, confirmed = absolute.refine(pose, aligned)
-        covariance *= _CORRELATION**2
-        # Some patch fits wherever one is expected, so only matches made without the pose count as support.
-        inliers = absolute.agreeing(absolute.errors(pose, matched)[0])
-        # A moved object agrees in one part of the view; in other light few points do, but all over it.
-        expected, supported = (
-            set(pixels * _TILES // size @ [1, _TILES])
-            for pixels in (predicted[visible], matched.pixels[inliers])
-        )
-        agreement = (confirmed.sum() / len(visible) + len(expected & supported) / len(expected)) / 2
+        needed = least if len(unguided) == len(inliers) else _WITH_GUIDED * least
         if (
-            inliers.sum() < settings.min_inliers
-            or agreement < settings.min_agreement
-            or not self._is_sure(covariance)
+            min(_keypoints(inliers), _keypoints(deep) / _WITH_DEPTH) < needed
+            or _keypoints(unguided) < _FEW * least
         ):
-            return None
-        axes = np.kron(np.eye(2), query.view.rotation)
-        information = np.linalg.inv(axes @ covariance @ axes.T + np.diag(_CALIBRATION_SIGMAS**2))
-        pose[:3, :3] = pose[:3, :3] @ query.view.rotation.T
-        return Constraint(pose, True, int(inliers.sum()), (information + information.T) / 2)
+            return Located(), fits
+        leading = (numbers == number for number in np.flatnonzero(2 * counts >= counts.max()))
+        findings = {
+            self._judge(query, views[numbers[own][0] - 1].features, pairs[own], fits[own], _FEW * least)
+            for own in leading
+        }
+        if Finding.CONFIRMED not in findings:
+            return Located(Finding.UNKNOWN if Finding.UNKNOWN in findings else Finding.CONTRADICTED), fits
+        depth = 1 / np.sort(np.maximum(ours(deep)[:, 3], theirs(deep)[:, 3]))[len(deep) // 2]
+        vagueness = [self._vagueness(solution.pose_covariance(view), depth) for view in range(len(counts))]
+        constraints = [
+            _constraint(solution, view, count)
+            if count >= min(_FEW * least, counts.max()) and vagueness[view] <= 1
+            else None
+            for view, count in enumerate(counts.tolist())
+            if view
+        ]
+        if vagueness[0] > 1 or not any(constraints):
+            return Located(Finding.CONFIRMED), fits
+        scarcity = _WITH_DEPTH * needed / len(deep)
+        return Located(Finding.CONFIRMED, solution.poses[0], constraints, max(vagueness[0], scarcity)), fits
 
-    def _is_sure(self, covariance: np.ndarray) -> bool:
+    def _vagueness(self, covariance: np.ndarray, depth: float) -> float:
+        """A pose's sigmas, as a share of their limits."""
+        limit = self.settings.max_position_sigma or min(
+            max(_SIGMA_SHARE * depth, _SIGMA_LIMITS[0]), _SIGMA_LIMITS[1]
+        )
+        if not math.isfinite(covariance.sum()):
+            return math.inf
         metres, radians = largest_sigma(covariance[:3, :3]), largest_sigma(covariance[3:, 3:])
-        return (
-            metres <= self.settings.max_position_sigma
-            and math.degrees(radians) <= self.settings.max_rotation_sigma
-        )
+        return max(metres / limit, math.degrees(radians) / self.settings.max_rotation_sigma)
 
-    def _without_scale(self, query: Sight, place: Sight) -> Constraint | None:
-        settings = self.settings
-        for matching in _matchings(query, place):
-            ours, theirs, turns = (column[:_MATCHES] for column in matching)
-            zoom = STEP ** (place.keypoints.levels[theirs] - query.keypoints.levels[ours])
-            cos, sin = zoom * np.cos(turns), zoom * np.sin(turns)
-            warps = np.column_stack([cos, -sin, sin, cos]).reshape(-1, 2, 2)
-            guesses = place.keypoints.pixels[theirs]
-            pixels, scales, found = align(query.keypoints, ours, place.keypoints, guesses, warps)
-            if found.sum() >= settings.min_inliers:
-                break
-        else:
-            return None
-        sigmas = _PATCH_SIGMA * scales[found] / place.view.focal.mean()
-        motion = relative_motion(query.points.rays[ours[found]], place.view.rays(pixels[found]), sigmas)
+    def _without_scale(
+        self, query: Features, place: Features, pairs: np.ndarray
+    ) -> tuple[Measurement, np.ndarray]:
+        least = self.settings.min_inliers
+        if len(pairs) < least or (motion := relative_motion(query, place, pairs)) is None:
+            return Measurement(), np.zeros(len(pairs), bool)
+        finding, constraint = self._judge(query, place, pairs, motion.inliers, least), None
+        is_sure = _WITHOUT_DEPTH * math.degrees(motion.rotation_sigma) <= self.settings.max_rotation_sigma
         if (
-            motion is None
-            or motion.inliers < max(settings.min_inliers, settings.min_agreement * found.sum())
-            or _CORRELATION * motion.rotation_sigma > math.radians(settings.max_rotation_sigma)
+            finding is Finding.CONFIRMED
+            and is_sure
+            and motion.support >= max(_WITHOUT_DEPTH * least, len(pairs) / 2)
         ):
-            return None
-        pose = np.eye(4)
-        pose[:3, :3], pose[:3, 3] = motion.rotation @ query.view.rotation.T, motion.direction
-        return Constraint(pose, False, motion.inliers, None)
+            pose = np.eye(4)
+            pose[:3, :3], pose[:3, 3] = motion.rotation, motion.direction
+            constraint = Constraint(pose, False, motion.support, None)
+        return Measurement(finding, constraint), motion.inliers
+
+    def _judge(
+        self, query: Features, place: Features, pairs: np.ndarray, fits: np.ndarray, least: float
+    ) -> Finding:
+        counted = fits | (pairs[:, RATIO] < GUIDED)  # A guided match is coherent whether or not it is right.
+        pairs, fits = pairs[counted], fits[counted]
+        found = consistency(query, place, pairs[:, POINT].astype(int), pairs[:, PARTNER].astype(int), fits)
+        distinct = fits[pairs[:, RATIO] < DISTINCT]
+        share = max(
+            found.explained / max(found.coherent, 1), np.count_nonzero(distinct) / max(len(distinct), 1)
+        )
+        if min(found.coherent, len(distinct)) >= _MANY and share < _UNEXPLAINED:
+            return Finding.CONTRADICTED
+        needed = self.settings.min_agreement * min(max(found.density / _DENSE, _LENIENCY), 1)
+        if found.explained >= _MANY and found.matched < min(_ONE_PART, needed) and found.density > _SPARSE:
+            return Finding.CONTRADICTED
+        holds = found.explained >= max(least, _EXPLAINED * found.coherent) and found.covered >= needed
+        return Finding.CONFIRMED if holds else Finding.UNKNOWN
 
 
-def _matchings(query: Sight, place: Sight) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """The query's keypoints, their partners in the place, and the radians that each has turned by.
+def _most_useful(place: Features, matches: Matches) -> Matches:
+    """The most distinct; and where the place has few depths, all that have one."""
+    if len(matches.ours) > _MATCHES and 0 < place.points < len(place) // 2:
+        return matches.only(
+            near(place.table[matches.theirs]) | (np.arange(len(matches.ours)) < _MATCHES // 2)
+        )
+    return matches.only(slice(_MATCHES))
 
-    Upright descriptors stand a change of light better; oriented ones find a camera that has rolled.
-    """
-    for oriented in (False, True):
-        (first, first_angles), (second, second_angles) = query.describe(oriented), place.describe(oriented)
-        ours, theirs = match(first, second)
-        yield ours, theirs, second_angles[theirs] - first_angles[ours]
+
+def _constraint(solution: Solution, view: int, inliers: int) -> Constraint:
+    pose = solution.poses[view]
+    sizes = math.hypot(*pose[:3, 3].tolist()), rotation_angle(pose)
+    floor = [least**2 + (_FLOOR_SHARE * size) ** 2 for least, size in zip(_FLOOR, sizes, strict=True)]
+    errors = np.sort(solution.errors[solution.errors < INLIER])
+    misfit = min(max(errors[len(errors) // 2] / _USUAL_ERROR, _MISFITS[0]), _MISFITS[1])
+    covariance = misfit * (solution.pose_covariance(view) + misfit * np.diag(np.repeat(floor, 3)))
+    information = positive_inverse(covariance)
+    return Constraint(pose, True, inliers, (information + information.T) / 2)
+
+
+def _keypoints(pairs: np.ndarray) -> int:
+    """A keypoint that several views match counts once."""
+    return int(np.count_nonzero(np.bincount(pairs[:, POINT].astype(int))))

@@ -10,7 +10,6 @@ import numpy as np
 
 from vpr.camera import COEFFICIENTS, Camera, LensModel
 from vpr.features.image import to_grey
-from vpr.geometry import camera_matrix
 from vpr.matching.lenses import project
 
 SMALLEST_SIDE = 64
@@ -33,18 +32,6 @@ class View:
     focal: np.ndarray  # x, y
     centre: np.ndarray
     rotation: np.ndarray  # Takes this view's axes to the real camera's.
-    source: np.ndarray | None  # Each pixel's x, y in the real image, unless the two are the same.
-
-    @property
-    def matrix(self) -> np.ndarray:
-        return camera_matrix(*self.focal, *self.centre)
-
-    def rays(self, pixels: np.ndarray) -> np.ndarray:
-        """Directions with z = 1."""
-        return np.column_stack([(pixels - self.centre) / self.focal, np.ones(len(pixels))])
-
-    def pixels(self, points: np.ndarray) -> np.ndarray:
-        return points[:, :2] / points[:, 2:] * self.focal + self.centre
 
 
 def reduction(image: np.ndarray) -> int:
@@ -57,14 +44,26 @@ def is_too_small(image: np.ndarray) -> bool:
 
 def reduced(image: np.ndarray, camera: Camera, factor: int) -> tuple[np.ndarray, Lens]:
     """The image in grey and `factor` times smaller, with the intrinsics that fit it."""
-    matrix, count = camera.matrix, COEFFICIENTS[camera.model]
     image = to_grey(image)
     if factor > 1:
         height, width = image.shape[0] // factor, image.shape[1] // factor
         whole = image[: height * factor, : width * factor]
         image = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
-    pinhole = [*matrix.diagonal()[:2] / factor, *(matrix[:2, 2] + 0.5) / factor - 0.5]
-    return image, Lens(camera.model, tuple(pinhole), (*camera.distortion, *[0.0] * count)[:count])
+    return image, _lens(camera, factor)
+
+
+def _lens(camera: Camera, factor: int) -> Lens:
+    (fx, _, cx), (_, fy, cy), _ = camera.matrix.tolist()
+    pinhole = fx / factor, fy / factor, (cx + 0.5) / factor - 0.5, (cy + 0.5) / factor - 0.5
+    count = COEFFICIENTS[camera.model]
+    return Lens(camera.model, pinhole, (*camera.distortion.tolist(), *[0.0] * count)[:count])
+
+
+def real_pixels(camera: Camera, image: np.ndarray) -> np.ndarray | None:
+    """Where each pixel of the undistorted view is in the reduced image, unless the two are the same."""
+    factor = reduction(image)
+    lens, shape = _lens(camera, factor), (image.shape[0] // factor, image.shape[1] // factor)
+    return None if _is_ideal(lens) else _source_pixels(lens, _NO_TURN, _ideal(lens, shape), shape)
 
 
 def undistorted(image: np.ndarray, lens: Lens) -> View:
@@ -97,7 +96,7 @@ def _is_ideal(lens: Lens) -> bool:
     return lens.model == "pinhole" and not any(lens.distortion)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _ideal(lens: Lens, shape: tuple[int, ...]) -> tuple[float, ...]:
     """The pinhole that sees about as much as the lens does."""
     if _is_ideal(lens):
@@ -118,14 +117,13 @@ def _ideal(lens: Lens, shape: tuple[int, ...]) -> tuple[float, ...]:
 def _resampled(
     image: np.ndarray, lens: Lens, turn: tuple[float, ...], ideal: tuple[float, ...], shape: tuple[int, ...]
 ) -> View:
-    source = None
-    if not (_is_ideal(lens) and lens.pinhole == ideal and image.shape == shape and np.allclose(turn, 0)):
+    if not (_is_ideal(lens) and lens.pinhole == ideal and image.shape == shape and math.hypot(*turn) < 1e-8):
         source = _source_pixels(lens, turn, ideal, shape)
         image = cv2.remap(image, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
-    return View(image, np.array(ideal[:2]), np.array(ideal[2:]), cv2.Rodrigues(np.array(turn))[0], source)
+    return View(image, np.array(ideal[:2]), np.array(ideal[2:]), cv2.Rodrigues(np.array(turn))[0])
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)  # Three for each stereo camera of a rig.
 def _source_pixels(
     lens: Lens, turn: tuple[float, ...], ideal: tuple[float, ...], shape: tuple[int, ...]
 ) -> np.ndarray:

@@ -13,8 +13,9 @@ from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
 from vpr.database.position import Position, estimate_position
 from vpr.database.thumbnail import THUMBNAIL
-from vpr.geometry import GpsFix, east_north_up, ground_distance
+from vpr.geometry import GpsFix, east_north_up, ground_distance, pose_vector
 from vpr.loops.result import Candidate
+from vpr.matching.hand_eye import position_sigma
 from vpr.report.chart import Chart, Series
 from vpr.report.map_export import POSITION_COLUMNS, position_cells
 from vpr.report.output import COMMON_FILES, CsvWriter, path_cell, write_json
@@ -31,6 +32,7 @@ _PREDICTIONS = (
 _POSITIONS = (
     *("query", "latitude", "longitude", "x", "y", "z"),
     *("recording", "score", "support", "error", "note"),
+    *("qx", "qy", "qz", "qw", "sigma"),
 )
 
 Region = Sequence[float]  # The edges, as fractions of the image.
@@ -44,10 +46,23 @@ class Answer:
     own_position: GpsFix | None = None
     regions: Sequence[Region | None] = ()  # With tiles, the part of each candidate's image that matched.
     problem: str = ""
+    pose: np.ndarray | None = None  # The camera in the map's frame, if that is verified ...
+    doubt: str = ""  # ... or why a calibrated image has none.
 
     @cached_property
     def position(self) -> Position:
-        return estimate_position([c.place for c in self.candidates], [c.score for c in self.candidates])
+        found = estimate_position([c.place for c in self.candidates], [c.score for c in self.candidates])
+        if self.pose is None:
+            return found
+        return Position(
+            found.gps, self.pose[:3, 3], sum(one.constraint is not None for one in self.candidates)
+        )
+
+    @property
+    def sigma(self) -> float | None:
+        """Of the pose's position, in its least sure direction."""
+        constraint = None if self.pose is None else self.candidates[0].constraint
+        return round(position_sigma(constraint), 4) if constraint else None
 
     @property
     def error(self) -> float | None:
@@ -59,7 +74,11 @@ class Answer:
         if not self.candidates:
             return f"skipped: {self.problem}" if self.problem else "no match: too little texture to recognise"
         text = _where(self.position.gps, self.position.point) or "the best match has no position"
-        if self.position.gps:
+        if self.pose is not None:
+            text += f", a verified pose with a sigma of {self.sigma:.2f} m"
+        elif self.doubt:
+            text += f", no pose: {self.doubt}"
+        elif self.position.gps:
             text += f" ({self.position.support} of {len(self.candidates)} matches are there)"
         return text if self.error is None else f"{text}, {self.error:.1f} m from the photo's own position"
 
@@ -96,7 +115,7 @@ class QueryReport:
         self._pictured: list[dict[str, Any]] = []
         self._estimates: list[GpsFix] = []
         self._errors: list[float] = []
-        self._count = self._answered = self._unreadable = 0
+        self._count = self._answered = self._unreadable = self._posed = 0
 
     def __enter__(self) -> "QueryReport":
         return self
@@ -106,7 +125,7 @@ class QueryReport:
         self._unreadable += bool(answer.problem)
         query = path_cell(answer.path)
         if not answer.candidates:
-            self._positions.write([query, *[None] * 9, answer.verdict])
+            self._positions.write([query, *[None] * 9, answer.verdict, *[None] * 5])
         else:
             self._add_match(query, answer)
         if answer.image is not None and len(self._pictured) < _MAX_PICTURED:
@@ -128,7 +147,12 @@ class QueryReport:
         best, gps, point = answer.candidates[0], answer.position.gps, answer.position.point
         degrees = (gps.latitude, gps.longitude) if gps else (None, None)
         where = *degrees, *([None] * 3 if point is None else point), best.place.recording
-        self._positions.write([query, *where, best.score, answer.position.support, answer.error, ""])
+        turn = [None] * 4 if answer.pose is None else pose_vector(answer.pose)[3:].round(9).tolist()
+        note = answer.doubt and f"no pose: {answer.doubt}"
+        self._positions.write(
+            [query, *where, best.score, answer.position.support, answer.error, note, *turn, answer.sigma]
+        )
+        self._posed += answer.pose is not None
         self._estimates += [gps] if gps else []
         self._errors += [] if answer.error is None else [answer.error]
 
@@ -152,6 +176,7 @@ class QueryReport:
         self._files.close()
         median = float(np.median(self._errors)) if self._errors else None
         counts = {"places": len(self._database), "queries": self._count, "answered": self._answered}
+        counts |= {"poses": self._posed} if self._posed else {}
         write_json(
             self._folder / "summary.json", counts | {"unreadable": self._unreadable, "median_error": median}
         )
