@@ -14,10 +14,12 @@ from vpr.graph.ordering import components
 from vpr.graph.records import Status
 from vpr.graph.twists import differences, inverses
 
-_LIMIT, _HIGHEST_LIMIT = 30.0, 300.0  # Of chi squared with six degrees of freedom: a lone loop's, any run's.
-_MEDIAN = 5.3  # Of the same.
+# Chi squared, with six degrees of freedom.
+_MEDIAN = 5.3
+_LIMIT, _HIGHEST_LIMIT = 30.0, 300.0  # For one loop, and for the longest run.
 _STRAINED = 100.0  # For a run that a kidnapping might explain.
-_OUTLIER = 60.0  # For a loop within a run.
+
+_SUSPECTS = 200  # The loops that are each tested against all the others: those that fit worst.
 _FAR_WORSE = 3.0  # Times the variance. The solver would rather let go of the loops than bend such odometry.
 _NEIGHBOURS, _GAP = 6, 20  # The earlier loops that one is compared with, and the keyframes between them.
 _JOINING, _CHALLENGING, _KIDNAPPED = 2, 3, 10  # Loops in a run.
@@ -156,7 +158,7 @@ class Consensus:
         return joined
 
     def _disagreements(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each loop: its run's chi squared against the rest of the graph, and its own within the graph.
+        """For each loop, the chi squared of its run and of itself against the rest of the graph.
 
         Odometry counts as no better than the settings say, since its bias does not show between loops.
         """
@@ -168,6 +170,11 @@ class Consensus:
         own = np.square(errors + network.change(jacobians, twists, network.ends)).sum(axis=1)
         errors[network.used] = linear.errors[network.loop_edges]
         jacobians[network.used] = linear.jacobians[network.loop_edges]
+        if len(suspects := network.used[np.argsort(-own[network.used], kind="stable")[:_SUSPECTS]]):
+            rows, pairs = jacobians[suspects], network.ends[suspects]
+            left = (errors[suspects] + network.change(rows, twists, pairs))[..., None]
+            free = (1 + 1e-7) * np.eye(6) - network.covariances(linear, suspects, rows, np.arange(len(rows)))
+            own[suspects] = np.maximum(own[suspects], (left * np.linalg.solve(free, left)).sum(axis=(1, 2)))
         # A run that is out is judged by its start, where the drift is least.
         starts = np.flatnonzero(self._is_inside & ~self._is_taken & (self._runs == np.arange(len(own))))
         members = np.concatenate([network.used, starts])
@@ -204,8 +211,9 @@ class Consensus:
             worst = failing[np.argsort(-(squares / allowed)[failing], kind="stable")]
             return self._take_out(np.isin(self._runs, worst[: 1 if self._trial else 1 + len(worst) // 4]))
         self._trial = None
-        if len(stray := self._network.used[own[self._network.used] > _OUTLIER]):
-            self._strikes[stray] = _STRIKES
+        used = self._network.used
+        if len(stray := used[own[used] > max(_LIMIT, 0.7 * own[used].max(initial=0))]):
+            self._strikes[stray] += 1
             return self._set(stray, Status.HELD_BACK)
         if (passing := is_open & ~fails).any():
             return self._take_in(passing & (4 * sizes > sizes[passing].max()))
