@@ -25,7 +25,7 @@ class Belief:
     odometry: np.ndarray | None  # Its reading then. Without one, the estimate cannot be carried.
     anchor: int  # The key of the place that it moves with.
     placement: Placement  # That place's, as last seen.
-    loops: int  # That have agreed with it. A hint has none.
+    loops: int  # That have agreed with it. A hint has none, but counts as one when a loop agrees.
     age: int = 0  # Keyframes since the last of them.
 
 
@@ -72,7 +72,8 @@ class Tracking:
                 belief.estimate = Estimate(belief.estimate.pose, belief.estimate.covariance + _UNKNOWN_STEP)
             elif odometry is not None:
                 belief.estimate, belief.odometry = self.carried(belief, odometry), odometry
-        self._fading = _FADING_AFTER_BREAK if broke else self._fading
+        if broke and self.belief and (self.belief.loops or self.belief.age > 1):  # A hint may be the newer.
+            self._fading = _FADING_AFTER_BREAK
 
     def miss(self, was_expected: bool) -> None:
         self.confidence *= self._fading
@@ -107,4 +108,4 @@ class Tracking:
         self._scale = min(max(self._scale * math.exp(0.2 * (min(surprise / _USUAL, 3) - 1)), 1), 100)
         if surprise > _AGREEMENT:
             return None
-        return Belief(fused, found.odometry, found.anchor, found.placement, belief.loops + 1)
+        return Belief(fused, found.odometry, found.anchor, found.placement, max(belief.loops, 1) + 1)

@@ -9,6 +9,7 @@ from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
 from vpr.database.vectors import best_products, mutual_products
 from vpr.encoding.normalise import unit
+from vpr.loops.cues.map_pose import without_twins
 from vpr.loops.memory import Memory, Remembered
 from vpr.loops.query import Query, Shortlist
 
@@ -68,6 +69,8 @@ class Proposer:
         pool = {place.key: place for place in favoured if place.key not in hidden}
         forced = len(pool) + 1  # With the search's best.
         found = self._search(query, _SEARCHED, hidden)
+        if query.prior:
+            found = without_twins(query.prior, query.place.recording, found)
         places = [*(pool | {place.key: place for place in found if place.key not in pool}).values()]
         if not places:
             return None

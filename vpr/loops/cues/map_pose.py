@@ -22,6 +22,7 @@ _FARTHEST_VIEW = 10.0  # Metres.
 _REACH = 2.0  # Times the usual distance between keyframes: poses this close, and within ...
 _TURN = math.radians(25)  # ... this angle, show one view.
 _SIGMAS = 3.0
+_TWINS = 12
 
 
 class RecordingPrior(NamedTuple):
@@ -105,9 +106,18 @@ Prior = PosePrior | RecordingPrior
 _SILENT = Verdict("map", "the place has no pose in the map", 0, 0)
 
 
+def _ratio(prior: Prior, recording: str, place: Place) -> float:
+    return 0.0 if isinstance(prior, RecordingPrior) and place.recording == recording else prior.ratio(place)
+
+
+def without_twins(prior: Prior, recording: str, found: list[Place]) -> list[Place]:
+    """Drop what is ruled out among the most similar: a twin makes the true place look like chance."""
+    kept = [place for place in found[:_TWINS] if _ratio(prior, recording, place) > -_MOST_AGAINST / 2]
+    return kept + found[_TWINS:]
+
+
 def weigh(prior: Prior, recording: str, candidates: Sequence[Remembered]) -> Evidence:
     """`recording` is the query's."""
     places = [candidate.place for candidate in candidates]
-    is_exempt = isinstance(prior, RecordingPrior)
-    ratios = [0.0 if is_exempt and place.recording == recording else prior.ratio(place) for place in places]
-    return Evidence(np.array(ratios), lambda index: prior.objection(places[index]))
+    ratios = np.array([_ratio(prior, recording, place) for place in places])
+    return Evidence(ratios, lambda index: prior.objection(places[index]))
