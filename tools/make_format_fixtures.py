@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 import vpr
 from vpr.database.place import Place
@@ -17,6 +18,7 @@ from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
 from vpr.demo.drive import Drive
 from vpr.encoding.training import train
 from vpr.features.image import to_grey
+from vpr.graph.graph import PoseGraph
 
 FOLDER = Path(__file__).parents[1] / "tests" / "database" / f"format{FORMAT_VERSION}"
 OVERRIDES = {"encoder.words": 16, "encoder.side": 160}
@@ -36,11 +38,14 @@ def main() -> None:
     encoder = vpr.Encoder(settings.encoder, model)
     chosen = frames[:: len(frames) // PLACES][:PLACES]
     with PlaceDatabase(settings.database, encoder, FOLDER / "town.map") as database:
+        graph = PoseGraph(database, settings.graph)
         for number, frame in enumerate(chosen):
-            place = Place(number, "town", frame.stamp, frame.pose, frame.gps, progress=number)
-            database.add(
-                place, encoder.describe(frame.image), {THUMBNAIL: make_thumbnail(to_grey(frame.image))}
-            )
+            place = Place(number, "town", frame.stamp, frame.pose, frame.gps, travelled=0, progress=number)
+            thumbnail = {THUMBNAIL: make_thumbnail(to_grey(frame.image))}
+            graph.add_keyframe(database.add(place, encoder.describe(frame.image), thumbnail))
+        closure = np.linalg.solve(*drive.truth[[chosen[0].id, chosen[-1].id]])
+        graph.add_loop(PLACES - 1, 0, closure, 1e4 * np.eye(6))
+        graph.close()
     cv2.imwrite(str(FOLDER / "revisit.png"), to_grey(chosen[REVISITED].image))
 
 

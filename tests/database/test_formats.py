@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pytest
 
 import vpr
@@ -45,6 +46,9 @@ def test_the_map_localises_and_resumes_with_its_own_model(folder, town):
         places = list(detector.database)
         assert [(place.recording, place.id) for place in places] == [("town", number) for number in range(6)]
         assert all(place.gps and place.pose.shape == (4, 4) for place in places)
+        links = [(link.key, link.other, link.accepted) for link in detector.graph.links()]
+        moved = np.linalg.norm(detector.graph.pose_of(places[-1]) - places[-1].pose)
+        assert (links, 1 < moved < 20) == (([], False) if folder == FORMAT_1 else ([(5, 0, True)], True))
         best, second, *_ = detector.locate(image)
         assert best.match_id == REVISITED
         assert best.agreement > 2 * second.agreement

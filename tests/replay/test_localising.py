@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.graph.support import error
-from tests.replay.support import read_json
+from tests.graph.support import error, pose
+from tests.replay.support import read_json, rows
 from vpr import LoopDetector, load_settings
 from vpr.demo.drive import Drive
 from vpr.demo.recording import record_bag
+from vpr.jobs import maps
 from vpr.jobs.replay import replay
+from vpr.report.trajectory import write_tum
 
 MAPPED, SECOND = range(45), range(110, 140)  # A lap has 103 frames.
 
@@ -83,31 +85,58 @@ def test_a_kidnapped_robot_finds_itself_again(mapped, second, drive, tmp_path, r
         assert error(results[at].map_pose[None], drive.truth[[index]]) < 0.2
 
 
+@pytest.mark.parametrize("options", [(), ("--set", "database.capacity=40"), ("--apart",)])
+def test_merging_finds_the_loops_between_two_robots_maps(mapped, second, drive, tmp_path, cli, options):
+    record(tmp_path / "other.map", second, "other")
+    said = cli("map", "merge", mapped, tmp_path / "other.map", "--map", tmp_path / "both.map", *options)
+    maps.export(tmp_path / "both.map", tmp_path / "out", load_settings(), lambda items, *_: items)
+    table, is_joined = rows(tmp_path / "out/places.csv"), "--apart" not in options
+    assert (
+        ("in one frame: ground, other" in said)
+        == is_joined
+        == ({row["frame"] for row in table} == {"ground"})
+    )
+    assert len(table) == (40 if "--set" in options else len(MAPPED) + len(SECOND))
+    errors = [
+        np.linalg.norm([float(row[axis]) for axis in "xyz"] - drive.truth[int(row["id"]), :3, 3])
+        for row in table
+    ]
+    assert (max(errors) < 0.25) == is_joined
+    assert (tmp_path / "out/graph.g2o").read_text().count("VERTEX") == len(table)
+
+
+def test_a_hosts_trajectory_moves_the_map(mapped, second, drive, tmp_path, cli):
+    site, moved = shutil.copy(mapped, tmp_path), pose(1000, 2000, 0, 2.5) @ drive.truth
+    write_tum(tmp_path / "host.tum", drive.stamps[:30].round(6).tolist(), moved[:30])
+    assert "30 of 45 places" in cli("map", "set-poses", site, tmp_path / "host.tum")
+    write_tum(tmp_path / "other.tum", [1, 2], moved[:2])
+    assert "stamps" in cli("map", "set-poses", site, tmp_path / "other.tum", fails=True)
+    with LoopDetector.from_preset(map_path=site, read_only=True) as detector:
+        found = [detector.process_frame(frame).map_pose for frame in second][-1]
+        located = detector.locate(second[9].image, camera=second[9].camera)[0].map_pose
+    assert error(np.array([found, located]), moved[[SECOND[-1], SECOND[9]]]) < 0.2
+
+
 @pytest.fixture(scope="module")
-def twins(first, tmp_path_factory):
-    """The same street twice, in one frame, 40 m above each other."""
-    path = tmp_path_factory.mktemp("twins") / "twins.map"
-    for name in ("ground", "roof"):
-        with LoopDetector.from_preset(
-            "fast", {"loops.threshold": 1.0}, map_path=path, recording=name
-        ) as detector:
-            places = [detector.process_frame(frame).place for frame in first]
-            detector.graph.set_poses({place: raised(place.pose, name) for place in places})
+def twins(mapped, second, drive, tmp_path_factory):
+    """The street again, 4 m higher up, and made of the second drive's very images."""
+    path = shutil.copy(mapped, tmp_path_factory.mktemp("twins"))
+    with LoopDetector.from_preset(
+        "fast", {"loops.threshold": 1.0}, map_path=path, recording="roof"
+    ) as detector:
+        places = [detector.process_frame(frame).place for frame in second]
+        detector.graph.set_poses({place: pose(z=4) @ drive.truth[place.id] for place in places})
     return path
 
 
-def raised(pose, floor):
-    return pose + np.eye(4, k=3)[[1, 1, 0, 1]] * 40 * (floor == "roof")
-
-
-@pytest.mark.parametrize("floor", ["ground", "roof"])
-@pytest.mark.parametrize("by_pose", [False, True])
-def test_a_hint_chooses_between_twin_floors(twins, second, drive, floor, by_pose):
-    overrides = {} if by_pose else {"graph.start_recording": floor}
+@pytest.mark.parametrize("hint", ["none", "recording", "pose"])
+def test_a_hint_chooses_between_twin_floors(twins, second, drive, hint):
+    overrides = {"graph.start_recording": "ground"} if hint == "recording" else {}
     with LoopDetector.from_preset("fast", overrides, map_path=twins, read_only=True) as detector:
-        if by_pose:
-            detector.hint(raised(drive.truth[SECOND[0]], floor))
-        results = [detector.process_frame(frame) for frame in second[:15]]
+        if hint == "pose":
+            detector.hint(drive.truth[SECOND[0]])
+        results = [detector.process_frame(frame) for frame in second[:20]]
+    floor, height = ("roof", 4) if hint == "none" else ("ground", 0)
     assert {result.loop.place.recording for result in results if result.loop} == {floor}
     assert results[-1].localisation.state == "localised"
-    assert error(results[-1].map_pose[None], raised(drive.truth[SECOND[14]], floor)[None]) < 0.2
+    assert error(results[-1].map_pose[None], pose(z=height) @ drive.truth[[SECOND[19]]]) < 0.2

@@ -8,7 +8,6 @@ import typer
 
 from vpr.cli.options import Assignments, Config, MapFile, Out, Preset, Scheduler, resolve_settings
 from vpr.cli.terminal import printable, track
-from vpr.errors import VprError
 
 app = typer.Typer(
     help="Inspect, build, merge, mend and export maps.", no_args_is_help=True, rich_markup_mode=None
@@ -17,8 +16,9 @@ app = typer.Typer(
 Target = Annotated[Path, typer.Option("--map", "--out", metavar="FILE", help="The map to write.")]
 
 
-def _evictions(count: int) -> list[str]:
-    return [f"{count} evicted, to stay within database.capacity"] * bool(count)
+def _say(lines: list[str]) -> None:
+    for line in lines:
+        print(printable(line))
 
 
 @app.command()
@@ -62,46 +62,29 @@ def build(
 
     Positions come from EXIF, from @east@north@ names or from a table. Run it again to resume.
     """
-    from vpr.loops.detector import LoopDetector
-    from vpr.mapping import PhotoFolder, Tally
+    from vpr.jobs import maps
 
     flags = {"source.geotags": geotags, "evaluation.scheduler": scheduler}
-    settings = resolve_settings(preset, config, assignments, flags)
-    sources, tally = [PhotoFolder(folder, settings) for folder in folders], Tally()
-    with LoopDetector(settings, target) as detector:
-        database = detector.database
-        for source in sources:
-            name = recording or source.folder.resolve().name
-            for _ in track(source.add_to(detector, name, tally), printable(name), len(source.paths)):
-                pass
-        database.settle()
-    if all(outcome.startswith("skipped") for outcome in tally.counts):
-        raise VprError(printable(f"no photo could be used: {'; '.join(tally.lines())}"))
-    for line in (*tally.lines(), *_evictions(database.evicted), f"{target}: {len(database)} places"):
-        print(printable(line))
+    _say(maps.build(folders, target, recording, resolve_settings(preset, config, assignments, flags), track))
 
 
 @app.command()
 def merge(
     sources: Annotated[list[Path], typer.Argument(metavar="MAP...", help="Maps of one encoder.")],
     target: Target,
+    apart: Annotated[
+        bool, typer.Option("--apart", help="Look for no loops, as between twin floors.")
+    ] = False,
     config: Config = None,
     assignments: Assignments = None,
 ) -> None:
-    """Join maps into a new one, keeping their recordings apart.
+    """Copy maps into a new one, and join them into one frame where loops connect them.
 
     With --set database.capacity=N the result is thinned to N places.
     """
-    from vpr.database.merging import common_encoder, merge_maps, new_map
-    from vpr.database.summary import summarise
+    from vpr.jobs import maps
 
-    settings = resolve_settings(None, config, assignments).database
-    total = sum(summarise(source)["places"] for source in sources)
-    with new_map(target, settings, common_encoder(sources)) as merged:
-        for _ in track(merge_maps(sources, merged), "Merging", total):
-            pass
-    for line in _evictions(merged.evicted):
-        print(line)
+    _say(maps.merge(sources, target, resolve_settings(None, config, assignments), not apart, track))
     info(target)
 
 
@@ -128,32 +111,31 @@ def salvage(
     Encoder settings are needed only if the map has lost its own.
     """
     import vpr
-    from vpr.database.mapfile import reading
-    from vpr.database.merging import new_map
-    from vpr.database.salvage import Remains
+    from vpr.jobs import maps
 
     settings = resolve_settings(preset, config, assignments)
     given = vpr.Encoder(settings) if preset or settings.encoder.model_fields_set else None
-    with reading(path, lenient=True) as reader:
-        remains = Remains(reader, path)
-        with new_map(target, settings.database, remains.encoder(given)) as database:
-            for _ in track(remains.copy_to(database), "Salvaging", len(remains.keys)):
-                pass
-    counts = [f"{count} {outcome}" for outcome, count in remains.counts.items()]
-    print(*counts, *_evictions(database.evicted), sep="\n")
+    _say(maps.salvage(path, target, settings, given, track))
     info(target)
 
 
 @app.command()
-def export(path: MapFile, out: Out = None) -> None:
-    """Write the places as CSV and GeoJSON, and their vectors as .npy."""
-    from vpr.config.database import DatabaseSettings
-    from vpr.database.mapfile import required_encoder
-    from vpr.database.places import PlaceDatabase
-    from vpr.report.map_export import FILES, export_map
-    from vpr.report.output import prepare_output
+def export(path: MapFile, out: Out = None, config: Config = None, assignments: Assignments = None) -> None:
+    """Write the places as CSV and GeoJSON, their vectors as .npy and their graph as g2o."""
+    from vpr.jobs import maps
 
-    with PlaceDatabase(DatabaseSettings(), required_encoder(path), path, read_only=True) as database:
-        folder = prepare_output(out, "export", FILES, [path])
-        count = sum(1 for _ in track(export_map(database, folder), "Exporting", len(database)))
-    print(printable(f"{count} places in {folder}: {', '.join(FILES)}"))
+    _say(maps.export(path, out, resolve_settings(None, config, assignments), track))
+
+
+@app.command("set-poses")
+def set_poses(
+    path: MapFile,
+    file: Annotated[Path, typer.Argument(metavar="POSES", help="The body's poses, by stamp or by name.")],
+    recording: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Needed if the map has several.")
+    ] = None,
+) -> None:
+    """Fix a recording's places at your own system's poses, which then define the map's frame."""
+    from vpr.jobs import maps
+
+    _say(maps.set_poses(path, file, recording, resolve_settings(None, None, None)))

@@ -28,7 +28,7 @@ def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int, str],
     with progress.Progress(
         *columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False
     ) as bar:
-        task = bar.add_task(label, total=total, status="")
+        task = bar.add_task(printable(label), total=total, status="")
         yield lambda done, status: bar.update(task, completed=done, status=status)
 
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from vpr.config.database import DatabaseSettings
 from vpr.database.mapfile import drafting, required_encoder, writer_lock
-from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
 from vpr.errors import VprError
 
@@ -42,12 +41,9 @@ def common_encoder(sources: Sequence[Path]) -> "Encoder":
     return encoder
 
 
-def merge_maps(sources: Sequence[Path], merged: PlaceDatabase) -> Iterator[Place]:
-    """Yield each place as it is copied."""
-    for source in sources:
-        with PlaceDatabase(merged.settings, merged.encoder, source, read_only=True) as other:
-            names = {name: _claim(merged, name, source.stem) for name in other.recordings}
-            yield from merged.absorb(other, names)
+def claim_recordings(merged: PlaceDatabase, other: PlaceDatabase, origin: str) -> dict[str, str]:
+    """The name that each of the other map's recordings gets."""
+    return {name: _claim(merged, name, origin) for name in other.recordings}
 
 
 def _claim(database: PlaceDatabase, name: str, origin: str) -> str:

@@ -127,15 +127,16 @@ class PlaceDatabase:
                 novelty = self._catalogue.novelty(last.key) + (step if is_new and 0 < step < np.inf else 0.0)
             return self._insert(place, novelty, packed, blobs)
 
-    def absorb(self, other: "PlaceDatabase", names: Mapping[str, str]) -> Iterator[Place]:
-        """Copy in another map's places, yielding each; `names` maps its recordings to new ones here."""
+    def absorb(self, other: "PlaceDatabase", names: Mapping[str, str]) -> Iterator[tuple[int, int]]:
+        """Copy in another map's places, yielding each old and new key. `names` renames its recordings."""
         other.flush()
         for place in other:
             with other.lock:
                 novelty, packed = other._catalogue.novelty(place.key), other._index.packed([place.key])[0]
                 rows = other._store.rows(schema.ATTACHMENTS, "key = ?", place.key)
                 blobs = {name: data for _, name, data in rows}
-            yield self.restore(replace(place, recording=names[place.recording]), novelty, packed, blobs)
+            copy = self.restore(replace(place, recording=names[place.recording]), novelty, packed, blobs)
+            yield place.key, copy.key
 
     def restore(self, place: Place, novelty: float, packed: np.ndarray, blobs: Mapping[str, bytes]) -> Place:
         """Add a place in the form in which another map stored it. Return it with its new key."""

@@ -19,7 +19,7 @@ from vpr.geometry import as_numbers, as_pose
 from vpr.graph.earth import Georeference
 from vpr.graph.estimate import Estimate
 from vpr.graph.odometry import stated_noise
-from vpr.graph.records import LINK, NO_ODOMETRY, NODE, Status, find
+from vpr.graph.records import LINK, NO_ODOMETRY, NODE, Status, find, take
 from vpr.graph.solution import Placement, Snapshot, Solution, solutions
 from vpr.graph.structure import Structure, node_fields, together
 from vpr.graph.twists import alignment
@@ -201,13 +201,13 @@ class PoseGraph:
         """Take in the graph of a map whose places were copied here, under these keys and recordings."""
         nodes, links = (part.copy() for part in other.settled.snapshot[:2])
         for records, end in ((nodes, "key"), (links, "key"), (links, "other")):
-            records[end] = [keys[key] for key in records[end].astype(int).tolist()]
+            records[end] = [keys.get(key, -1) for key in records[end].astype(int).tolist()]
         numbers = [self._database.recording_number(names[name]) for name in other._database.recordings]
         nodes["recording"], nodes["pose"] = (
             np.take(numbers, nodes["recording"].astype(int)),
             other.settled.poses,
         )
-        links["status"] = other.settled.status
+        links["status"], nodes = other.settled.status, take(nodes, nodes["key"] >= 0)
         with self._settling, self._lock:
             structure = self._structure
             self._begin_again(

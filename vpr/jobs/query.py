@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -75,6 +76,8 @@ def _answer(detector: LoopDetector, calibration: Calibration, top: int, file: Pa
     except VprError as error:
         return Answer(file, problem=str(error))
     candidates, pose, doubt = detector.locate(image, top, camera=camera), None, ""
+    placed = (replace(one.place, pose=detector.graph.pose_of(one.place)) for one in candidates)
+    listed = [replace(one, place=place) for one, place in zip(candidates, placed, strict=True)]
     if camera and candidates:
         pose, mount = candidates[0].map_pose, camera.body_from_camera
         if pose is None:
@@ -83,7 +86,7 @@ def _answer(detector: LoopDetector, calibration: Calibration, top: int, file: Pa
             pose = pose @ mount
     # The photo's own position only measures the error; it takes no part in the search.
     regions = _regions(detector, image, candidates)
-    return Answer(file, image, candidates, photo_position(file), regions, pose=pose, doubt=doubt)
+    return Answer(file, image, listed, photo_position(file), regions, pose=pose, doubt=doubt)
 
 
 def _regions(detector: LoopDetector, image: np.ndarray, candidates: list[Candidate]) -> list[Region | None]:
