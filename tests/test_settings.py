@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -126,3 +128,13 @@ def test_the_command_line_refuses_in_one_line(cli):
     assert "does not exist" in cli("settings", "--config", "absent.yaml", fails=True)
     assert "--preset" in cli("settings", "--prest", "fast", fails=True)
     assert "SOURCE" in cli("run", fails=True).upper()
+
+
+def test_a_released_config_loads_with_todays_loop_settings(tmp_path):
+    released = Path(__file__).parent / "database/format1/config.yaml"
+    assert "judge_rivals" in released.read_text()
+    assert vpr.load_settings(file=released).loops == vpr.load_settings().loops
+    (tmp_path / "own.yaml").write_text("loops: {max_roll: 45.0, candidates: 6}")
+    assert vpr.load_settings(file=tmp_path / "own.yaml").loops.max_roll == 45
+    with pytest.raises(vpr.VprError, match="retired"):
+        vpr.load_settings(overrides={"loops.candidates": 6})

@@ -21,12 +21,12 @@ TABLE = Path(vpr.__file__).parent / "models" / FILE
 # Crude and permissive, so that the first pass follows every revisit. Features at zero are to be fitted too.
 START = LoopWeights(
     {"bias": 16, "own_agreement": 5, "excess_agreement": 5, "null_agreement": -2}
-    | dict.fromkeys(["agreement", "null_similarity", "height", "zoom"], 0),
+    | dict.fromkeys(["agreement", "null_similarity"], 0),
     {"bias": 30, "peak_cosine": -35, "width": 5}
     | dict.fromkeys(
         ["similarity", "null_similarity", "height", "zoom", "median_cosine", "found", "shortfall"], 0
     ),
-    Dynamics(-6, 7, 3, 9, 0.7, 2, 0.1, 0.3),
+    Dynamics(-6, 7, 3, 9, 0, 0.7, 2, 0.1, 0.3, 1),
 )
 _STREAMS: list[Stream] = []  # Workers inherit them.
 

@@ -1,3 +1,5 @@
+import numpy as np
+
 import vpr
 
 
@@ -19,3 +21,9 @@ def found(results, start, length):
     closed = loops(results)
     assert all(abs(query - start - match) <= 2 for query, match in closed.items()), closed
     return len(closed) / length
+
+
+def judged(stream, **columns):
+    """A stream's recall and its false loops."""
+    closed = loops(drive(stream.images(), **columns))
+    return stream.judge(np.array(list(closed), int), np.array(list(closed.values()), int))

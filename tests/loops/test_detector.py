@@ -31,8 +31,11 @@ def test_the_callers_ids_and_stamps_come_back():
     assert (last.id, last.loop.match_id, last.loop.match_stamp) == ("key99", "key29", 1.7e9 + 29 / 3)
 
 
-def test_one_look_alike_frame_is_no_loop():
-    assert loops(drive(STREET + DETOUR + STREET[5:6] + walk(3, 5))) == {}
+def test_a_poster_of_a_known_place_is_no_loop():
+    images = [image.copy() for image in walk(3, 8, stride=20)]
+    for i, image in enumerate(images):
+        image[70:170, 200 - 20 * i : 320 - 20 * i] = STREET[5][70:170, 100:220]
+    assert loops(drive(STREET + DETOUR + images)) == {}
 
 
 def test_a_sequence_ends_where_the_known_ground_does():
@@ -127,7 +130,8 @@ def test_a_reset_keeps_the_map():
             detector.process(image)
         detector.reset()
         assert len(detector.database) == 80
-        assert [detector.process(image).gate for image in LAPS[80:83]][::2] == ["threshold", "loop"]
+        scores = [detector.process(image).best.score for image in LAPS[80:83]]
+        assert scores[0] < 0.95 < scores[2]  # The sequence starts again.
         assert detector.locate(DETOUR[7])[0].match_id == 37 and len(detector.database) == 83
 
 
@@ -170,3 +174,26 @@ def test_a_bad_argument_is_refused_and_changes_nothing(argument):
         with pytest.raises(vpr.VprError):
             detector.process(STREET[0], **argument)
         assert len(detector.database) == 0 and detector.process(STREET[0]).id == 0
+
+
+def test_the_odometer_does_not_leap_at_a_reset():
+    with vpr.LoopDetector() as detector:
+        results = []
+        for i, image in enumerate(STREET[:6]):
+            if i == 3:
+                detector.reset()
+            results.append(detector.process(image, pose=[i + 50 * (i >= 3), 0, 0]))
+    assert [result.place.travelled for result in results] == [0, 1, 2, 2, 3, 4]
+    assert [result.id for result in results if result.odometry_reset] == [3]
+
+
+def test_two_cameras_in_one_stream_are_told_to_name_themselves():
+    mixed = [image for pair in zip(STREET, DETOUR, strict=False) for image in pair]
+    with vpr.LoopDetector() as detector, pytest.warns(UserWarning, match="sensor=") as caught:
+        for image in mixed:
+            detector.process(image)
+        assert detector.notes == [str(warning.message) for warning in caught]
+    with vpr.LoopDetector() as detector:
+        for i, image in enumerate(mixed):
+            detector.process(image, sensor="ab"[i % 2])
+        assert detector.notes == []

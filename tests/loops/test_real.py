@@ -9,7 +9,7 @@ import pytest
 from loops.streams import rearranged, recordings
 
 import vpr
-from tests.loops.support import drive, loops
+from tests.loops.support import drive, judged, loops
 from tests.scenes import noisy, photographs
 
 MANUAL = (Path(__file__).parents[2] / "docs/loops.md").read_text(encoding="utf-8")
@@ -26,11 +26,6 @@ def gardens(data):
 @pytest.fixture(scope="module")
 def streams(data):
     return {stream.name: stream for stream in recordings(data)}
-
-
-def judged(stream, **columns):
-    closed = loops(drive(stream.images(), **columns))
-    return stream.judge(np.array(list(closed), int), np.array(list(closed.values()), int))
 
 
 @pytest.mark.parametrize("name", CLAIMED)

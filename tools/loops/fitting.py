@@ -13,12 +13,12 @@ from vpr.encoding.loop_weights import Dynamics, LoopWeights
 from vpr.loops import filter as bayes
 from vpr.loops.cues.appearance import FEATURES, weight_matrix
 
-FALSE_COST = 60.0  # Of a false loop, in missed ones ...
-TWIN_COST = 10.0  # ... and of one between twin floors, which no picture can always avoid.
+FALSE_COST = 80.0  # Of a false loop, in missed ones ...
+TWIN_COST = 8.0  # ... and of one between twin floors, which no picture can always avoid.
 _PAINTED = 0.3  # What a revisit counts for under made-up conditions.
 _LEVELLING = 0.6  # An environment's weight is its size to the power of one less this.
 _SHRINKAGE = 5e-4
-_USUAL_DYNAMICS = np.array([-6, 6, 3, 8, -0.4, 0.7, -2, -1])  # The last four as logs.
+_USUAL_DYNAMICS = np.array([-7, 5, 3, 9, 3, -0.4, 0.7, -2, -1, 0])  # The last five as logs.
 _NEVER = -30.0
 
 
@@ -73,12 +73,12 @@ class Problem:
         self._used = np.array(
             [[name in part for part in (start.unrelated, start.look_alike)] for name in FEATURES]
         )
-        self._shrinkage = _SHRINKAGE * np.r_[np.where(np.nonzero(self._used)[0], 1, 0.1), [0.3] * 8]
+        self._shrinkage = _SHRINKAGE * np.r_[np.where(np.nonzero(self._used)[0], 1, 0.1), [0.3] * 10]
 
     def _unpack(self, numbers: np.ndarray) -> tuple[np.ndarray, Dynamics]:
         matrix = np.zeros(self._used.shape)
-        matrix[self._used], dynamics = numbers[:-8], numbers[-8:] + _USUAL_DYNAMICS
-        return self._scaling @ matrix, Dynamics(*dynamics[:4], *np.exp(dynamics[4:]))
+        matrix[self._used], dynamics = numbers[:-10], numbers[-10:] + _USUAL_DYNAMICS
+        return self._scaling @ matrix, Dynamics(*dynamics[:5], *np.exp(dynamics[5:]))
 
     def _loss(self, numbers: np.ndarray) -> float:
         matrix, dynamics = self._unpack(numbers)
@@ -91,7 +91,7 @@ class Problem:
         return float(self._misses @ missed + self._errors @ wrong + self._shrinkage @ numbers**2)
 
     def solve(self) -> LoopWeights:
-        dynamics = np.r_[self._start.dynamics[:4], np.log(self._start.dynamics[4:])] - _USUAL_DYNAMICS
+        dynamics = np.r_[self._start.dynamics[:5], np.log(self._start.dynamics[5:])] - _USUAL_DYNAMICS
         start = np.r_[np.linalg.solve(self._scaling, weight_matrix(self._start))[self._used], dynamics]
         with ThreadPoolExecutor(2) as threads:
 

@@ -19,10 +19,12 @@ class Dynamics(NamedTuple):
     most_carried: float  # The odds that a hypothesis can take along to the next keyframe ...
     most_prior: float  # ... and those that count beside that keyframe's own evidence.
     most_evidence: float  # Some places have exact twins, so no picture says more than this.
+    persistence: float  # Look-alikes last for many frames, so this much of their ratio does not add up.
     renewal: float  # The step over which a view becomes independent of the last.
     spread: float  # How far the step along the map may differ from the camera's own.
     decay: float  # The odds lost for each unit of step ...
-    break_cost: float  # ... and besides, where the view breaks off.
+    break_cost: float  # ... and besides, where the view breaks off,
+    staying: float  # ... or the hypothesis stays behind.
 
 
 @dataclass(frozen=True)

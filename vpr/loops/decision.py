@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from vpr.loops.filter import Belief, Filter
 from vpr.loops.query import Query, Shortlist
 from vpr.loops.result import Candidate, Verdict
 from vpr.matching.constraint import Measurement
+
+_STRETCH = 4.0  # In progress.
 
 
 class Decision(NamedTuple):
@@ -65,17 +68,27 @@ class Weighing:
     def commit(self) -> None:
         self._filters[0].commit(self.shortlist.candidates, self._belief, self._priors)
 
-    def decide(self, threshold: float) -> Decision:
-        # Of several loops, one with a metric pose is the surest. Near certainty, the best aligned is.
-        def rank(index: int) -> tuple[bool, float]:
-            constraint = self.measurements.get(index, Measurement()).constraint
-            return not (constraint and constraint.has_scale), -self.odds[index]
+    def leading(self, odds: np.ndarray, threshold: float) -> int:
+        """Of the candidates that pass beside the likeliest, the best aligned, which is the nearest."""
+        addresses = self.shortlist.addresses
+        beside = np.abs(addresses - addresses[odds.argmax()]) < _STRETCH
+        return int(np.argmax(beside & (odds > log_odds(threshold))))
 
-        ranked = sorted(range(self.shortlist.count), key=rank)
-        if loops := [index for index in ranked if self.odds[index] > log_odds(threshold)]:
-            candidates = tuple(map(self._candidate, loops))
+    def _has_pose(self, index: int) -> bool:
+        constraint = self.measurements.get(index, Measurement()).constraint
+        return bool(constraint and constraint.has_scale)
+
+    def decide(self, threshold: float) -> Decision:
+        if loops := [
+            int(i) for i in np.argsort(-self.odds, kind="stable") if self.odds[i] > log_odds(threshold)
+        ]:
+            # The odds are those of a stretch of ground. A place on it with a metric pose is the surest.
+            first = self.leading(self.odds, threshold)
+            first = next((index for index in loops if self._has_pose(index)), first)
+            loop = replace(self._candidate(first), score=probability(self.odds[loops[0]]))
             text = f"the score is {{:.2f}}, over {{:.2f}}, by {self._strongest_cue(loops[0], threshold)}"
-            return Decision(Verdict("loop", text, candidates[0].score, threshold), candidates, candidates[0])
+            others = (self._candidate(index) for index in loops if index != first)
+            return Decision(Verdict("loop", text, loop.score, threshold), (loop, *others), loop)
 
         best = int(self.odds.argmax())
         nearest = (

@@ -1,5 +1,6 @@
 """`LoopDetector`: frames in, loop closures out."""
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
 from copy import copy
@@ -34,7 +35,7 @@ from vpr.loops.query import Query
 from vpr.loops.recognition import Recogniser
 from vpr.loops.result import Candidate, Result, Verdict
 from vpr.loops.sensor import Prepared, Sensor
-from vpr.loops.views import UPRIGHT
+from vpr.loops.views import UPRIGHT, twist
 from vpr.matching.alignment import Matcher
 
 MAX_SENSORS = 16
@@ -83,6 +84,7 @@ class LoopDetector:
         self.locator = Locator(self.database, settings.loops, self.poses, self.graph.pose_of)
         self.localiser = Localiser(self.graph, self.database, settings)
         self._sensors: dict[str, Sensor] = {}
+        self._twists: Counter[int] = Counter()
         self._recogniser = Recogniser(self.database, settings.loops, self._sensors, self.poses, self.cascade)
         self._frames = self._keyframes = 0
         self._progress, self._odometer = 0.0, Odometer()
@@ -166,11 +168,13 @@ class LoopDetector:
         else:
             verdict, candidates, best = Decision(sensor.recency.explain(query.place))
         if loop := next(iter(candidates), None):
-            sensor.views.confirm()
+            sensor.views.prove()
             self.poses.count_loop(frame, loop.constraint)
         sensor.agreement = loop.agreement if loop else 0.0
 
-        place = None if self.database.read_only else self._keep(sensor, query, prepared, loop)
+        place = None if self.database.read_only else self._keep(query, prepared, loop)
+        remembered = self._memory.remember(place or query.place, query.notes, prepared.keyframe.landmarks)
+        sensor.recency.add(remembered, query.vector)
         reset, where = self._odometer.was_reset, self.localiser.update(place or query.place, loop)
         return answer(
             verdict.gate,
@@ -219,7 +223,7 @@ class LoopDetector:
         images = noise.repeat(8, axis=1).repeat(8, axis=2)
         with PlaceDatabase(self.settings.database, self.encoder) as scratch:
             loops = self.settings.loops.model_copy(update={"recent_progress": 0.0})
-            sensor = Sensor("", scratch, Memory(scratch), loops)
+            sensor = Sensor("", scratch, Memory(scratch), loops, Counter())
             recogniser = Recogniser(scratch, loops, {"": sensor}, Poses(scratch, self.settings.metric), None)
             for index, image in enumerate(images):
                 prepared, place = self.prepare(Frame(image)), Place(index, "warm-up")
@@ -267,7 +271,7 @@ class LoopDetector:
                 raise VprError(
                     f"a detector takes {MAX_SENSORS} cameras; give each one name, for all its frames"
                 )
-            self._sensors[name] = Sensor(name, self.database, self._memory, self.settings.loops)
+            self._sensors[name] = Sensor(name, self.database, self._memory, self.settings.loops, self._twists)
             if self._resumed:
                 self._sensors[name].resume(self._resumed)
         return self._sensors[name]
@@ -292,17 +296,18 @@ class LoopDetector:
         if self._odometer.was_reset:
             self.poses.reset()
         self.poses.observe(frame, prepared.features)
+        sensor.views.advance(step, twist(frame.pose, frame.camera))
         prior = self.localiser.advance(place, self._odometer.was_reset, step >= LONGEST_STEP)
         seen = prepared.description.vector, prepared.matcher
-        return Query(frame, place, replace(notes, sensor=sensor.name), step, UPRIGHT, *seen, prior)
+        notes = replace(notes, sensor=sensor.name, slide=(moved.slide.real, moved.slide.imag))
+        return Query(frame, place, notes, step, UPRIGHT, *seen, prior)
 
-    def _keep(self, sensor: Sensor, query: Query, prepared: Prepared, loop: Candidate | None) -> Place:
+    def _keep(self, query: Query, prepared: Prepared, loop: Candidate | None) -> Place:
         description = replace(prepared.description, landmarks=prepared.keyframe.landmarks)
         attachments = prepared.attachments or self.attachments(query.frame)
         attachments = attachments | {NOTES: query.notes.to_bytes()} | self.poses.attachments(query.frame)
         place = self.database.add(query.place, description, attachments, loop.place.key if loop else None)
         self.poses.keep(query.frame, place)
-        sensor.recency.add(self._memory.remember(place, query.notes, description.landmarks))
         self._keyframes += 1
         if self._keyframes % _SAVE_EVERY == 0:
             self._save()

@@ -8,6 +8,7 @@ import numpy as np
 
 from vpr.encoding.loop_weights import Dynamics
 from vpr.features.jit import kernel
+from vpr.loops.cues import LOOK_ALIKE, UNRELATED
 from vpr.loops.keyframes import LONGEST_STEP
 from vpr.loops.memory import Remembered
 
@@ -86,10 +87,12 @@ def update(
     for i in range(count):
         inherited = -1e9
         for j in range(len(earlier)):  # Forwards or backwards along the map.
-            miss = (abs(addresses[i] - earlier[j]) - step) / dynamics.spread
-            inherited = max(inherited, earlier_odds[j] - miss * miss / 2)
-        prior = -_soft_min(-dynamics.entry, loss - inherited)
-        likelihood[i] = _soft_min(_soft_min(ratios[i, 0], ratios[i, 1]), dynamics.most_evidence)
+            moved = abs(addresses[i] - earlier[j])
+            cost = ((moved - step) / dynamics.spread) ** 2 / 2 + dynamics.staying * max(step - 2 * moved, 0)
+            inherited = max(inherited, earlier_odds[j] - cost)
+        prior = max(dynamics.entry, inherited - loss)
+        bounded = _soft_min(ratios[i, UNRELATED], dynamics.most_evidence)
+        likelihood[i] = _soft_min(bounded, ratios[i, LOOK_ALIKE])
         posterior[i] = likelihood[i] + _soft_min(prior + lent[i], dynamics.most_prior)
-        carried[i] = prior + novelty * likelihood[i]
+        carried[i] = prior + novelty * _soft_min(bounded, ratios[i, LOOK_ALIKE] - dynamics.persistence)
     return likelihood, posterior, carried

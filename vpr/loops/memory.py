@@ -20,6 +20,7 @@ class Notes:
     odometry_resets: int = 0  # Poses relate to each other only where this is the same ...
     origins: int = 0  # ... though heights outlast a jump that leaves the origin where it is.
     sensor: str = ""
+    slide: tuple[float, float] = (1.0, 0.0)  # Of its picture since its last keyframe; see `Step`.
 
     def to_bytes(self) -> bytes:
         return json.dumps(vars(self)).encode()

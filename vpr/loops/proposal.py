@@ -12,6 +12,7 @@ from vpr.encoding.normalise import unit
 from vpr.loops.cues.map_pose import without_twins
 from vpr.loops.memory import Memory, Remembered
 from vpr.loops.query import Query, Shortlist
+from vpr.loops.recency import Passed
 
 SIMILAR = 0.1  # Places with a higher cosine may show the same ground.
 _SEARCHED, _ALIGNED, CANDIDATES = 32, 12, 5
@@ -64,7 +65,7 @@ class Proposer:
         return max((query.matcher.align(place.landmarks).agreement for place in recalled), default=0.0)
 
     def propose(
-        self, query: Query, hidden: Collection[int], favoured: Iterable[Place], trailing: Remembered | None
+        self, query: Query, hidden: Collection[int], favoured: Iterable[Place], trail: list[Passed]
     ) -> Shortlist | None:
         pool = {place.key: place for place in favoured if place.key not in hidden}
         forced = len(pool) + 1  # With the search's best.
@@ -74,16 +75,23 @@ class Proposer:
         places = [*(pool | {place.key: place for place in found if place.key not in pool}).values()]
         if not places:
             return None
-        keys = [place.key for place in places] + ([trailing.place.key] if trailing else [])
-        similarities, mutual = self._cosines(query.vector, self._database.packed_vectors(keys))
+        # The trail shares whatever has come along lately, and makes up the numbers in a young map.
+        trail = trail[: max(_ALIGNED - len(places) // _PER_GROUP, 1)]
+        packed = np.vstack(
+            [self._database.packed_vectors(place.key for place in places), *(p.packed for p in trail)]
+        )
+        similarities, mutual = self._cosines(query.vector, packed)
         chosen = _spread(mutual[: len(places)], forced)
         recalled = {index: self._memory.recall(places[index]) for index in chosen}
         aligned = {index: query.matcher.align(place.landmarks) for index, place in recalled.items()}
         chosen.sort(key=lambda index: (-aligned[index].agreement, index))
+        # A sequence rides out a weak frame only if its place stays a candidate.
+        if (followed := next((index for index in chosen if index < forced - 1), None)) in chosen[CANDIDATES:]:
+            chosen.insert(CANDIDATES - 1, chosen.pop(chosen.index(followed)))
         count = min(len(chosen), CANDIDATES)
-        if trailing:  # It shares whatever has come along lately.
-            chosen.append(last := len(places))
-            recalled[last], aligned[last] = trailing, query.matcher.align(trailing.landmarks)
+        for index, (passed, _) in enumerate(trail, len(places)):
+            chosen.append(index)
+            recalled[index], aligned[index] = passed, query.matcher.align(passed.landmarks)
         columns = [recalled[index] for index in chosen], [aligned[index] for index in chosen]
         return Shortlist(*columns, similarities[chosen], mutual[np.ix_(chosen, chosen)], count)
 

@@ -1,19 +1,29 @@
 """Which places are too recent to match: a loop means that the robot left and came back."""
 
 from collections import deque
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
 
 from vpr.config.loops import LoopSettings
 from vpr.database.place import Place
+from vpr.database.vectors import pack
 from vpr.loops.memory import Remembered
 from vpr.loops.result import Verdict
 
-# A place goes out of sight when the picture has slid by this share of its width. Going straight on, the
-# distance stays in view and the foreground tends to repeat itself, so that takes this much progress.
-_TURNED_AWAY, _LONGEST_SIGHT = 0.4, 24.0
-_USUAL_SIGHT = 3.0
-_MAX_WAITING = 5000  # A clock or an odometer that crawls must not hide the map.
+# A place goes out of sight when the picture has slid by this share of its width, plus what slides by for each
+# unit of progress without a turn. Going straight on, the distance stays in view and the foreground tends to
+# repeat itself, so then it takes much progress.
+_TURNED_AWAY, _PASSING, _LONGEST_SIGHT = 0.3, 0.06, 45.0
+_MOVED_ON, _TRAIL_SPACING = 6.0, 2.5
+MAX_RECENT = 5000  # A clock or an odometer that crawls must not hide the map.
+
+
+class Passed(NamedTuple):
+    remembered: Remembered
+    packed: np.ndarray  # Its vector. A read-only map does not hold it.
 
 
 class Recency:
@@ -21,48 +31,48 @@ class Recency:
 
     def __init__(self, settings: LoopSettings) -> None:
         self._settings, self._gaze = settings, 0j  # The sum of the slides.
-        self._in_sight: deque[tuple[Remembered, complex]] = deque(maxlen=_MAX_WAITING)
-        self._left: deque[tuple[Remembered, float]] = deque(maxlen=_MAX_WAITING)
-        self._waiting: deque[Place] = deque(maxlen=_MAX_WAITING)
+        self._in_sight: deque[tuple[Place, complex]] = deque(maxlen=MAX_RECENT)
+        self._left: deque[tuple[Place, float]] = deque(maxlen=MAX_RECENT)
+        self._waiting: deque[Place] = deque(maxlen=MAX_RECENT)
+        self._trail: deque[Passed] = deque(maxlen=32)
 
-    def add(self, remembered: Remembered) -> None:
-        self._in_sight.append((remembered, self._gaze))
+    def add(self, remembered: Remembered, vector: np.ndarray) -> None:
+        place = remembered.place
+        self._in_sight.append((place, self._gaze))
+        before = self._trail[-1].remembered.place.progress if self._trail else -_TRAIL_SPACING
+        if place.progress // _TRAIL_SPACING > before // _TRAIL_SPACING:
+            self._trail.append(Passed(remembered, pack(vector[None])[0]))
 
-    def resume(self, last: Place, newest_first: Iterable[Remembered]) -> None:
-        """Refill the queues from a saved recording, which does not say when each place went out of sight."""
-        for remembered in islice(newest_first, _MAX_WAITING):
-            since = last.progress - remembered.place.progress - _USUAL_SIGHT
-            if since < 0:
-                self._in_sight.appendleft((remembered, self._gaze))
-            elif since < self._settings.recent_progress:
-                self._left.appendleft((remembered, last.progress - since))
-            elif self._by_instruments(remembered.place, last):
-                self._waiting.appendleft(remembered.place)
-            else:
-                break
+    def may_hide(self, place: Place, now: Place) -> bool:
+        age = now.progress - place.progress
+        return age <= _LONGEST_SIGHT + self._settings.recent_progress or bool(
+            self._by_instruments(place, now)
+        )
 
     def advance(self, now: Place, slide: complex) -> None:
         self._gaze += slide
-        while self._in_sight:
-            oldest, gaze = self._in_sight[0]
-            if (
-                abs(self._gaze - gaze) < _TURNED_AWAY
-                and now.progress - oldest.place.progress < _LONGEST_SIGHT
-            ):
-                break
-            self._left.append((self._in_sight.popleft()[0], now.progress))
+        left = 0  # Who has turned away from one place has left those before it too.
+        for count, (place, gaze) in enumerate(self._in_sight, 1):
+            age = now.progress - place.progress
+            if age > _LONGEST_SIGHT or abs(self._gaze - gaze) > _TURNED_AWAY + _PASSING * age:
+                left = count
+        self._left.extend((self._in_sight.popleft()[0], now.progress) for _ in range(left))
         while self._left and now.progress - self._left[0][1] >= self._settings.recent_progress:
-            self._waiting.append(self._left.popleft()[0].place)
+            self._waiting.append(self._left.popleft()[0])
         while self._waiting and self._by_instruments(self._waiting[0], now) is None:
             self._waiting.popleft()
 
     def hidden(self) -> list[int]:
-        seen = (remembered.place for queue in (self._left, self._in_sight) for remembered, _ in queue)
-        return [place.key for place in (*self._waiting, *seen)]
+        return [place.key for place in self._waiting] + [place.key for place, _ in self._by_sight()]
 
-    def trailing(self) -> Remembered | None:
-        """The oldest place that is recent by sight: where the robot has just been."""
-        return next((queue[0][0] for queue in (self._left, self._in_sight) if queue), None)
+    def trail(self, now: Place) -> list[Passed]:
+        """A few recent keyframes, evenly spaced and oldest first, that the camera has long moved on from."""
+        oldest, _ = next(self._by_sight(), (now, 0))
+        first, last = oldest.progress, now.progress - _MOVED_ON
+        return [passed for passed in self._trail if first <= passed.remembered.place.progress <= last]
+
+    def _by_sight(self) -> Iterator[tuple[Place, object]]:
+        return chain(self._left, self._in_sight)
 
     def explain(self, now: Place) -> Verdict:
         """Why even the oldest hidden place cannot match."""

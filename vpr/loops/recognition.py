@@ -13,14 +13,19 @@ from vpr.loops.odometer import gps_sigma
 from vpr.loops.poses import Poses
 from vpr.loops.query import Query
 from vpr.loops.sensor import Sensor
-from vpr.loops.views import UPRIGHT
+from vpr.loops.views import UPRIGHT, View
 from vpr.matching.constraint import Finding
 
 _PROMISING, _BETTER = 0.17, 1.3  # Another view needs this agreement, and this many times the present one's.
-_CLEAR = 0.3  # A turned view that agrees less may be the neighbour of a better one.
+_CLEAR = 0.3  # A view that agrees less may be the neighbour of a better one.
 _COLLAPSE = 0.6  # A fall of the agreement to this share of the last loop's may be the camera turning.
 _BROKEN_OFF = 0.75 * LONGEST_STEP
 _MOST_MEASURED = 2
+
+
+def _shown(view: View) -> float:
+    """The agreement that a view can reach: zoomed out, it fills only part of the grid."""
+    return min(view.zoom, 1.0)
 
 
 class Recogniser:
@@ -45,6 +50,8 @@ class Recogniser:
             return None
         if other := self._better_view(sensor, weighing, upright, working, hidden):
             sensor.views.view, weighing = other.view, self._weigh(sensor, other, hidden) or weighing
+            if weighing.shortlist.alignments[0].agreement > _CLEAR * _shown(other.view):
+                sensor.views.prove()
         if self._cascade:
             self._ask_network(self._cascade, weighing)
         if upright.frame.camera:
@@ -59,7 +66,9 @@ class Recogniser:
             favoured += proposer.nearby(query, hidden, near)
         if query.prior:
             favoured += proposer.nearby(query, hidden, query.prior.keys)
-        if (shortlist := proposer.propose(query, hidden, favoured, sensor.recency.trailing())) is None:
+        if (
+            shortlist := proposer.propose(query, hidden, favoured, sensor.recency.trail(query.place))
+        ) is None:
             return None
         picture = {"appearance": appearance.weigh(query, shortlist, self._weights)}
         position = {
@@ -74,20 +83,19 @@ class Recogniser:
     def _better_view(
         self, sensor: Sensor, weighing: Weighing, upright: Query, working: np.ndarray, hidden: set[int]
     ) -> Query | None:
-        agreement = weighing.shortlist.alignments[0].agreement
+        present, agreement = weighing.query.view, weighing.shortlist.alignments[0].agreement
         has_collapsed = agreement < _COLLAPSE * sensor.agreement
-        if (
-            weighing.odds.max() > self._needed
-            and not has_collapsed
-            and (weighing.query.view == UPRIGHT or agreement > _CLEAR)
-        ):
+        agreement /= _shown(present)
+        is_following = bool(weighing.odds.max() > self._needed)
+        if is_following and agreement > _CLEAR and not has_collapsed:
             return None
         expected, best = sensor.proposer.expected(sensor.filter.leader, upright.step), None
         needed = max(_PROMISING, _BETTER * agreement)
-        for view in sensor.views.trials(has_collapsed or upright.step > _BROKEN_OFF):
+        for view in sensor.views.trials(has_collapsed or upright.step > _BROKEN_OFF, is_following):
             query = sensor.seen_as(view, upright, working)
-            found = sensor.proposer.glance(query, hidden, expected)
-            if found > needed or (view == UPRIGHT and found > agreement):
+            found = sensor.proposer.glance(query, hidden, expected) / _shown(view)
+            # Zoomed, a camera also sees places that it has not reached, so that must be clear.
+            if found > (agreement if view == UPRIGHT else needed if view.zoom == 1 else max(needed, _CLEAR)):
                 best, needed = query, max(found, _PROMISING)
         return best
 
@@ -102,8 +110,10 @@ class Recogniser:
         """The loop, if there is one, and else what geometry could make one."""
         query, candidates = weighing.query, [candidate.place for candidate in weighing.shortlist.candidates]
         hopes = weighing.odds_with(geometry.CONFIRMED)
-        ranked = np.argsort(-(weighing.odds if weighing.odds.max() > self._needed else hopes), kind="stable")
-        hopeful = [index for index in ranked.tolist() if hopes[index] > self._needed]
+        hopeful = [int(index) for index in np.argsort(-hopes, kind="stable") if hopes[index] > self._needed]
+        if hopeful:
+            odds = weighing.odds if weighing.odds.max() > self._needed else hopes
+            hopeful.insert(0, hopeful.pop(hopeful.index(weighing.leading(odds, self._settings.threshold))))
         for index in hopeful[:_MOST_MEASURED]:
             others = (candidates[other] for other in hopeful if other != index)
             measurement = self._poses.measure(query.frame, candidates[index], *others, roll=query.view.roll)

@@ -2,9 +2,9 @@
 
 import json
 import warnings
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from vpr.loops.keyframes import LONGEST_STEP, Keyframe, Step, step_from
 from vpr.loops.memory import Memory
 from vpr.loops.proposal import Proposer
 from vpr.loops.query import Query
-from vpr.loops.recency import Recency
+from vpr.loops.recency import MAX_RECENT, Recency
 from vpr.loops.result import Verdict
 from vpr.loops.views import UPRIGHT, View, ViewSearch, warp
 from vpr.matching.alignment import Matcher
@@ -27,6 +27,7 @@ from vpr.matching.features import Features
 INTERLEAVED = (
     'The frames alternate between cameras. Give each its own name, as in process(..., sensor="rear").'
 )
+_PARKED, _PASSER_BY = 8, 24.0  # Frames of one view, and the progress that what hides it may then cause.
 _MOST_INTERLEAVED = 4  # Cameras that can be noticed in one stream ...
 _ALTERNATIONS = 12  # ... once so many keyframes have followed an earlier one and not the last.
 _FOLLOWS = 0.3  # The agreement that shows this.
@@ -45,16 +46,20 @@ class Prepared:
 
 
 class Sensor:
-    def __init__(self, name: str, database: PlaceDatabase, memory: Memory, settings: LoopSettings) -> None:
+    def __init__(
+        self, name: str, database: PlaceDatabase, memory: Memory, settings: LoopSettings, twists: Counter[int]
+    ) -> None:
         self.name, self._database, self._memory, self._settings = name, database, memory, settings
         self._encoder, self._weights = database.encoder, database.encoder.loop_weights
         mean, seen = map(database.load_state, self._state_keys[:2])
         self.proposer, self.mask = Proposer(database, memory, mean, json.loads(seen or "0")), EgoMask()
-        self.recency, self.views = Recency(settings), ViewSearch(settings)
+        self.recency, self.views = Recency(settings), ViewSearch(settings, twists)
         self.filter = Filter(self._weights.dynamics)
         self.progress: float | None = None  # The body's, at this camera's last keyframe.
         self.agreement = 0.0  # That of the last keyframe's loop, if it had one.
         self._keyframes: deque[Keyframe] = deque(maxlen=_MOST_INTERLEAVED)
+        self._parked: Keyframe | None = None
+        self._standing, self._since_parked = 0, 0.0
         self._alternations, self._is_interleaved = 0.0, False
 
     @property
@@ -69,17 +74,20 @@ class Sensor:
     def resume(self, last: Place) -> None:
         """Take up a recording where it stopped."""
         self.mask = EgoMask(self._database.load_state(self._state_keys[2]))
-        recalled = map(self._memory.recall, self._database.newest(last.recording))
-        own = (earlier for earlier in islice(recalled, 5000) if earlier.notes.sensor == self.name)
-        if (newest := next(own, None)) is not None:
-            self.recency.resume(last, chain([newest], own))
-            self.progress = newest.place.progress
-            if newest.landmarks is not None:
-                self._keyframes.append(Keyframe(newest.landmarks, None, newest.place.pose))
+        newest = islice(self._database.newest(last.recording), MAX_RECENT)
+        for place in reversed(list(takewhile(lambda place: self.recency.may_hide(place, last), newest))):
+            remembered = self._memory.recall(place)
+            is_own = remembered.notes.sensor == self.name
+            self.recency.advance(place, complex(*remembered.notes.slide) if is_own else 0)
+            if is_own:
+                self.recency.add(remembered, self._database.vectors(place.key)[0])
+                self.progress = place.progress
+                if remembered.landmarks is not None:
+                    self._keyframes.append(Keyframe(remembered.landmarks, None, place.pose))
 
     def reset(self) -> None:
         self.filter.clear()
-        self.views, self.agreement = ViewSearch(self._settings), 0.0
+        self.agreement = 0.0
 
     @property
     def notes(self) -> list[str]:
@@ -102,8 +110,18 @@ class Sensor:
             step = step_from(
                 self._keyframes[-1], prepared.keyframe, matcher, self._settings, self._weights.pace
             )
+        if isinstance(step, Step) and self._parked and self._since_parked < _PASSER_BY:
+            # Whatever crossed the view has gone, and the robot is where it was.
+            again = step_from(self._parked, prepared.keyframe, matcher, self._settings, self._weights.pace)
+            if isinstance(again, Verdict):
+                self._keyframes.append(self._parked)
+                step = again
         if isinstance(step, Verdict):
+            self._standing += 1
+            if self._standing >= _PARKED:
+                self._parked, self._since_parked = self._keyframes[-1], 0.0
             return step
+        self._standing, self._since_parked = 0, self._since_parked + step.progress
         if hidden is not None:
             description = self._encoder.describe_part(prepared.working, hidden)
             matcher = Matcher(description.landmarks)
@@ -113,7 +131,6 @@ class Sensor:
         self._watch_for_interleaving(matcher, step.progress)
         self._keyframes.append(prepared.keyframe)
         self.proposer.adapt(prepared.description.vector)
-        self.views.advance(step.progress)
         return prepared, step
 
     def seen_as(self, view: View, upright: Query, working: np.ndarray) -> Query:

@@ -1,22 +1,27 @@
 """A keyframe turned or zoomed to look as the map does, and which such views are worth their cost."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from vpr.camera import Camera
 from vpr.config.loops import LoopSettings
 
 SPACING = 22.5  # Degrees. Upright descriptors bear half of this ...
 _ZOOM = 1.6  # ... and a change of scale of about 1.3 either way.
 _ROLLS = (180, 45, -45, 90, -90, 22.5, -22.5, 135, -135, 157.5, -157.5, 67.5, -67.5, 112.5, -112.5)
 
-# A camera earns trials as it moves, and saves some for when its view breaks off or its match is lost.
-_EARNED, _SAVED, _BURST, _AT_ONCE = 0.15, 12.0, 6, 3
-# One that has been seen to turn earns enough to try every view, and this fades over so much progress.
-_EARNED_WHEN_TURNING, _SETTLING = 20.0, 30.0
+# A camera earns trials for each unit of progress: some to go round all views, and some for the likeliest
+# when its view breaks off or its match is lost. One that has been seen to turn earns many more, for a while.
+_STEADY, _WHEN_TURNING, _SETTLING = 0.15, 20.0, 40.0
+_FOR_BREAKS, _SAVED, _SPENT, _AT_ONCE = 0.1, 15.0, 1 / 3, 3
+_HINTS, _STEEP = 3, 0.87  # Within 30 degrees of the vertical, gravity says little about the roll.
+_LOOKING_AHEAD = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 
 
 class View(NamedTuple):
@@ -25,6 +30,12 @@ class View(NamedTuple):
 
 
 UPRIGHT = View()
+
+
+def all_views(settings: LoopSettings) -> list[View]:
+    """Besides the upright one, the likeliest first."""
+    rolls = [View(roll) for roll in _ROLLS if abs(roll) <= settings.max_roll]
+    return [*rolls[:3], *([View(0, _ZOOM), View(0, 1 / _ZOOM)] if settings.zoom else []), *rolls[3:]]
 
 
 def warp(image: np.ndarray, visible: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray]:
@@ -42,38 +53,66 @@ def warp(image: np.ndarray, visible: np.ndarray, view: View) -> tuple[np.ndarray
     return warped(image, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE), hidden
 
 
+def twist(pose: np.ndarray | None, camera: Camera | None) -> int | None:
+    """The camera's turn about its axis, in `SPACING`s: from gravity or, looking down, from the y axis."""
+    if pose is None:
+        return None
+    mount = camera.body_from_camera if camera else None
+    axes = pose[:3, :3] @ (_LOOKING_AHEAD if mount is None else mount[:3, :3])
+    across, down, _ = -axes[2] if abs(axes[2, 2]) < _STEEP else -axes[1]
+    return round(math.degrees(math.atan2(across, down)) / SPACING)
+
+
 class ViewSearch:
     """`view` is the one that last lined the camera up with the map."""
 
-    def __init__(self, settings: LoopSettings) -> None:
-        rolls = [View(roll) for roll in _ROLLS if abs(roll) <= settings.max_roll]
-        zooms = [View(0, _ZOOM), View(0, 1 / _ZOOM)] if settings.zoom else []
-        self._views = [*rolls[:3], *zooms, *rolls[3:]]
-        self.view = self._last_loop = UPRIGHT
-        self._credit, self._turning, self._urgent, self._next = _SAVED, 0.0, 0, 0
+    def __init__(self, settings: LoopSettings, twists: Counter[int]) -> None:
+        """`twists` counts the keyframes of all the body's cameras by their `twist`."""
+        self._views, self._max_roll, self._twists = all_views(settings), settings.max_roll, twists
+        self.view = self._proven = UPRIGHT
+        self._round, self._urgent = cycle(self._views), iter(self._views[:0])
+        self._changes = cycle([View(0, 1 / _ZOOM), View(0, _ZOOM), View(SPACING), View(-SPACING)])
+        self._steady, self._saved, self._turning = 0.0, _SAVED, 0.0
+        self._twist: int | None = None
 
-    def advance(self, step: float) -> None:
+    def advance(self, step: float, twist: int | None) -> None:
+        self._twist = twist
+        if twist is not None:
+            self._twists[twist] += 1
         self._turning *= math.exp(-step / _SETTLING)
-        earned = _EARNED + _EARNED_WHEN_TURNING * self._turning
-        self._credit = min(self._credit + earned * step, _SAVED + 1 + len(self._views) * self._turning)
+        self._steady = min(
+            self._steady + (_STEADY + _WHEN_TURNING * self._turning) * step,
+            1 + len(self._views) * self._turning,
+        )
+        self._saved = min(self._saved + _FOR_BREAKS * step, _SAVED)
 
-    def trials(self, is_sudden: bool) -> Iterator[View]:
-        """For a keyframe that is not recognised. `is_sudden`: the view or the match has just broken off."""
-        if self.view != UPRIGHT:
-            yield UPRIGHT  # It costs no second encoding.
-        if is_sudden and not self._urgent and self._credit >= _BURST:
-            self._urgent, self._next = _BURST, 0
-        spare = int(self._credit - _SAVED * (1 - self._turning))
-        count = min(max(min(self._urgent, _AT_ONCE), spare), len(self._views))
-        self._urgent = max(0, self._urgent - _AT_ONCE)
-        for _ in range(count):
-            view, self._next = self._views[self._next], (self._next + 1) % len(self._views)
-            if view != self.view:
-                self._credit -= 1
-                yield view
+    def trials(self, is_sudden: bool, is_following: bool) -> list[View]:
+        """For a keyframe that is not clearly recognised. `is_sudden`: its view or match has broken off."""
+        urgent = list(islice(self._urgent, _AT_ONCE))
+        if is_sudden and not urgent and self._saved >= 1:
+            count = math.ceil(_SPENT * self._saved)
+            self._saved, self._urgent = self._saved - count, iter(self._views[:count])
+            urgent = list(islice(self._urgent, _AT_ONCE))
+        count = int(self._steady)
+        self._steady -= count
+        steady = list(islice(self._round, count))
+        if is_following and count == 1:  # A faint match may be a clear one in a view close by.
+            roll, zoom = next(self._changes)
+            close = View(180 - (180 - self.view.roll - roll) % 360, self.view.zoom * zoom)
+            steady = [close] if close in self._views else steady
+        views = dict.fromkeys([UPRIGHT, self._proven, *self._hinted(), *urgent, *steady])
+        return [view for view in views if view != self.view]
 
-    def confirm(self) -> None:
-        """The present view has closed a loop."""
-        if abs((self.view.roll - self._last_loop.roll + 180) % 360 - 180) > SPACING:
+    def _hinted(self) -> Iterator[View]:
+        """The rolls that turn this keyframe to stand as most earlier ones did, or level."""
+        if self._twist is not None:
+            for usual in [0, *(twist for twist, _ in self._twists.most_common(_HINTS))]:
+                roll = 180 - (180 + SPACING * (self._twist - usual)) % 360
+                if SPACING < abs(roll) <= self._max_roll:
+                    yield View(roll)
+
+    def prove(self) -> None:
+        """The present view has closed a loop, or lined up clearly."""
+        if abs((self.view.roll - self._proven.roll + 180) % 360 - 180) > SPACING:
             self._turning = 1.0
-        self._last_loop, self._urgent = self.view, 0
+        self._proven, self._urgent = self.view, iter(())
