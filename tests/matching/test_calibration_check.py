@@ -234,3 +234,18 @@ def test_the_detector_withholds_and_explains(euroc):
         ]
         assert any(loops) and not metric([one.constraint for one in loops if one])
         assert "times as far as the stereo baseline" in " ".join(detector.notes)
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+def test_the_first_places_learn_what_the_motion_shows_later(factor):
+    (frames, cameras), site = walk(), Site()
+    camera, query = replace(frames[0].camera, body_from_camera=MOUNT), replace(frames[1], depth=None)
+    posed = [
+        replace(one, pose=where, camera=camera)
+        for one, where in zip(in_units(frames, factor), odometry(cameras), strict=True)
+    ]
+    first = site.add(posed[0])
+    assert not metric([site.poses.measure(query, first).constraint])
+    for one in posed[1:]:
+        site.add(one)
+    assert len(metric([site.poses.measure(query, first).constraint])) == (factor == 1)

@@ -6,11 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.matching.room import frame, pose
+from tests.matching.room import MATRIX, frame, pose
+from vpr import Frame
 from vpr.features import steerable
 from vpr.features.keypoints import find_keypoints
 from vpr.matching.descriptors import match
+from vpr.matching.growing import grown, seeds
 from vpr.matching.matrices import largest_sigma, motion, positive_inverse
+from vpr.matching.observer import find_features
+from vpr.matching.solver import matched
 
 SEEDS = st.integers(0, 2**32 - 1)
 
@@ -35,6 +39,23 @@ def test_turning_a_descriptor_is_turning_the_image(steps):
     found = match(before.descriptors, after.descriptors, steps)
     moved = before.pixels[found.ours] @ warp[:, :2].T + warp[:, 2] - after.pixels[found.theirs]
     assert (np.linalg.norm(moved, axis=1) < 2).sum() > 300
+
+
+def test_matches_grow_along_the_flow_and_not_between_other_rooms():
+    def features(image):
+        return find_features(Frame(image, camera=MATRIX))
+
+    image, warp = frame(pose()).image, cv2.getRotationMatrix2D((200, 150), 38, 1.2)
+    noisy = cv2.warpAffine(image, warp, (480, 360)) + np.random.default_rng(0).normal(0, 90, (360, 480))
+    day, night = features(image), features(noisy.clip(0, 255).astype(np.uint8))
+
+    def right(found):
+        moved = day.keypoints.pixels[found.ours] @ warp[:, :2].T + warp[:, 2]
+        return (np.linalg.norm(moved - night.keypoints.pixels[found.theirs], axis=1) < 5).sum()
+
+    found, other = matched(day, night, 2), features(frame(pose(), seed=10).image)
+    assert right(grown(day, night, found)) > 1.3 * right(found) > 30
+    assert seeds(day, other, matched(day, other)) is None
 
 
 @given(SEEDS, st.integers(16, 200), st.integers(16, 200))

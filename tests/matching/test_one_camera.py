@@ -3,11 +3,13 @@
 from dataclasses import replace
 from functools import cache
 
+import cv2
 import numpy as np
 import pytest
 
 from tests.matching.room import PINHOLE, ROOM, WALL, error, frame, metres_and_degrees, pose
 from tests.matching.support import Site, drifted, estimate, has_scale, inv
+from vpr import Frame
 
 MOUNT = pose((0.3, 0.1, 0.5), (-69.282, 69.282, -69.282))
 QUERY = pose((0.3, -0.15, 0.35), (2, -7, 3))
@@ -129,3 +131,20 @@ def test_a_real_flight(euroc):
     assert len(errors) >= 40 and np.median(metres) < 0.06 and np.median(degrees) < 0.6
     assert metres.max() < 0.4 and degrees.max() < 5
     assert 2 < np.median(surprises) < 9 and np.mean(surprises < 16.8) > 0.9  # Chi-squared of six, at 99%.
+
+
+def test_real_frames_in_a_simulated_night_get_honest_poses(euroc):
+    (frames, truth), site, random = euroc, Site(), np.random.default_rng(0)
+    camera = replace(frames[0].camera, right=None, body_from_camera=np.eye(4))
+    places = [
+        site.add(replace(frames[i], right=None, pose=body, camera=camera))
+        for i, body in enumerate(drifted(truth[:40]))
+    ]
+    found = []
+    for i in range(2, 40):
+        lamps = np.exp(cv2.resize(random.normal(size=(5, 6)), (752, 480), interpolation=cv2.INTER_CUBIC))
+        photons = random.poisson(cv2.GaussianBlur(25 * lamps * (frames[i].image / 255) ** 2.2, (0, 0), 2))
+        night = Frame((255 * (photons / 200).clip(0, 1) ** 0.55).astype(np.uint8), camera=camera)
+        if has_scale(constraint := site.poses.measure(night, places[i - 2]).constraint):
+            found.append(surprise(constraint, inv(truth[i - 2]) @ truth[i]))
+    assert len(found) >= 22 and np.mean(np.less(found, 16.8)) > 0.9

@@ -15,7 +15,7 @@ SAME_SPOT_METRES = 25.0
 @dataclass(frozen=True, slots=True)
 class Position:
     gps: GpsFix | None = None
-    point: np.ndarray | None = None  # x y z in the odometry frame of the best match's recording.
+    point: np.ndarray | None = None  # x y z in the frame of the best match's pose.
     support: int = 0  # How many of the matches agree on it.
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from vpr.config import Settings
+from vpr.database.place import Place
 from vpr.errors import VprError
 from vpr.frame import Frame
 from vpr.loops.detector import LoopDetector
@@ -84,9 +85,15 @@ def _answer(detector: LoopDetector, calibration: Calibration, top: int, file: Pa
             doubt = detector.locator.doubt(Frame(image, camera=camera), candidates[0].place)
         elif mount is not None:
             pose = pose @ mount
+    candidates = [replace(one, place=_as_optimised(detector, one.place)) for one in candidates]
     # The photo's own position only measures the error; it takes no part in the search.
     regions = _regions(detector, image, candidates)
     return Answer(file, image, listed, photo_position(file), regions, pose=pose, doubt=doubt)
+
+
+def _as_optimised(detector: LoopDetector, place: Place) -> Place:
+    """So that all answers are in one frame, with a pose or without."""
+    return place if (pose := detector.graph.pose_of(place)) is None else replace(place, pose=pose)
 
 
 def _regions(detector: LoopDetector, image: np.ndarray, candidates: list[Candidate]) -> list[Region | None]:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
+from statistics import median
 
 import numpy as np
 
@@ -20,11 +22,10 @@ from vpr.matching.alignment import Matcher, combine
 from vpr.matching.bundle import Placed
 from vpr.matching.solver import Located, matched
 
-_SHORTLIST = 100
-_MATCHED, _POOLED = (
-    24,
-    10,
-)  # Places whose keypoints are matched, and the best of those that a pose is fitted to.
+_SHORTLIST, _BATCH = 100, 12
+_CLEAR = 2.5
+_CACHED = 1024
+_MATCHED, _POOLED = 24, 10  # Places whose keypoints are matched, and the best of those, which give the pose.
 _FEWEST, _SHARE = 5, 0.15  # Distinct matches that such a place needs: in all, and of the best one's.
 _MAP_INFORMATION = np.diag(np.repeat([0.02, math.radians(0.5)], 3) ** -2)  # Of a pose against those near it.
 _PRIOR_PLACES = 10  # The mean of a few places is mostly those places, so it starts from zero.
@@ -41,11 +42,12 @@ class Locator:
         pose_of: Callable[[Place], np.ndarray | None],
     ) -> None:
         self._database, self._settings, self._poses, self._pose_of = database, settings, poses, pose_of
+        self._landmarks = lru_cache(maxsize=_CACHED)(database.landmarks)
 
     def locate(self, frame: Frame, description: Description, top: int) -> list[Candidate]:
         if description.blank:
             return []
-        candidates = self._ranked(description, top, frame.gps)
+        candidates = self._ranked(description, max(top, _MATCHED if frame.camera else 0), frame.gps)
         if not candidates or frame.camera is None:
             return candidates[:top]
         return self._posed(frame, candidates)[:top]
@@ -84,10 +86,8 @@ class Locator:
         ]
         located = self._poses.solver.persist(query, views, [one[0] for one in found]) if views else Located()
         if located.pose is None:
-            first = replace(
-                candidates[0],
-                constraint=self._poses.measure_seen(frame, seen, candidates[0].place).constraint,
-            )
+            alone = self._poses.measure_seen(frame, seen, candidates[0].place)
+            first = replace(candidates[0], constraint=alone.constraint)
             return [first, *candidates[1:]]
         constraints = {
             mapped.place.key: constraint.mounted(mount, mapped.calibration.mount)
@@ -106,10 +106,19 @@ class Locator:
             vector = unit(vector - share * database.mean())
         near = database.near(gps, self._settings.radius + 4 * gps_sigma(gps)) if gps else ()
         keys, similarities = database.search(vector, max(top, _SHORTLIST), among=near if len(near) else None)
-        matcher, candidates = Matcher(description.landmarks), []
+        matcher = Matcher(description.landmarks)
+        candidates: list[Candidate] = []
         for key, similarity in zip(keys, similarities.tolist(), strict=True):
+            if len(candidates) >= top and len(candidates) % _BATCH == 0 and _stands_out(candidates):
+                break
             if place := database.get(key):
-                agreement = matcher.align(database.landmarks(key)).agreement
+                agreement = matcher.align(self._landmarks(place.key)).agreement
                 score = float(np.clip(combine(agreement, similarity), 0, 1))
                 candidates.append(Candidate(place, score, similarity, agreement))
         return sorted(candidates, key=lambda candidate: (-candidate.score, -candidate.similarity))
+
+
+def _stands_out(candidates: list[Candidate]) -> bool:
+    """Whether the best agrees so much better than the later ones that the rest will not catch up."""
+    agreements = [candidate.agreement for candidate in candidates]
+    return max(agreements) > _CLEAR * median(agreements[len(agreements) // 2 :])

@@ -73,11 +73,8 @@ class MappedViews:
             if other.pose is None or other.recording != place.recording or other.key == place.key:
                 continue
             if (view := self.read(other, mount)) and (view.calibration.mount is None) == (mount is None):
-                pose = (
-                    origin @ other.pose
-                    if view.calibration.mount is None
-                    else origin @ other.pose @ view.calibration.mount
-                )
+                own = view.calibration.mount
+                pose = origin @ (other.pose if own is None else other.pose @ own)
                 yield view, Neighbour(view.features, pose, abs(other.travelled - place.travelled), noise)
 
     def outwards(self, mapped: Mapped, later: bool) -> Iterator[Place]:
@@ -101,9 +98,8 @@ class MappedViews:
         return unpack_picture(packed) if (packed := self._database.attachment(key, _PICTURE)) else None
 
     def _triangulate(self, place: Place, mount: bytes | None, quick: bool, _newest: int) -> Depths | None:
-        if (
-            mapped := self.read(place, None if mount is None else np.frombuffer(mount).reshape(4, 4))
-        ) is None:
+        mapped = self.read(place, None if mount is None else np.frombuffer(mount).reshape(4, 4))
+        if mapped is None:
             return None
         count = 1 if quick and mount is not None else 2
         chosen: dict[bytes, Neighbour] = {}

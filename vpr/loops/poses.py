@@ -17,20 +17,22 @@ from vpr.features.steerable import TURNS
 from vpr.frame import Frame
 from vpr.geometry import as_pose, camera_matrix
 from vpr.loops.points import CALIBRATION, FEATURES, Mapped, MappedViews
+from vpr.matching import hand_eye
 from vpr.matching.bundle import Placed
 from vpr.matching.constraint import Constraint, Finding, Measurement
 from vpr.matching.depths import has_range
 from vpr.matching.descriptors import Matches
 from vpr.matching.features import Features, near
-from vpr.matching.growing import seeds
+from vpr.matching.growing import grown, seeds
 from vpr.matching.observer import Observation, Observer, find_features
 from vpr.matching.solver import PLENTY, Located, PoseSolver, matched
 from vpr.matching.stored import pack_features
 from vpr.matching.views import SMALLEST_SIDE, is_too_small
 
 _REVISED = 256  # Of a camera's last places, when more becomes known of its calibration.
-_HELPERS = 4
-_SHARP = 0.5
+_HELPERS = 3
+_LOOSEST = 0.06  # Radians of drift, beyond which a helper's pose says nothing of the place's.
+_SHARP = 0.5  # Of the limits on a pose: within this, more points would hardly improve it.
 
 
 class Poses:
@@ -123,6 +125,8 @@ class Poses:
         adjacent = (one for later in (False, True) for one in islice(self.mapped.outwards(mapped, later), 1))
         helpers = self.mapped.beside(mapped, {one.key: one for one in chain(adjacent, others)}.values())
         for helper, neighbour in islice(helpers, 0 if mapped.calibration.mount is None else _HELPERS):
+            if neighbour.sigmas()[1] > _LOOSEST:
+                continue
             if seeds(query, helper.features, more := matched(query, helper.features, matches.roll)):
                 views.append(
                     neighbour._replace(features=self.mapped.with_points(helper, quick=False)).placed()
@@ -186,16 +190,20 @@ class Poses:
         """Compile or load every kernel now, rather than at the first loop."""
         noise = np.random.default_rng(0).integers(0, 256, (30, 46), np.uint8)
         wall = cv2.resize(noise, None, fx=6, fy=6, interpolation=cv2.INTER_CUBIC)
-        matrix = camera_matrix(200, 200, 128, 90)
-        camera = Camera(matrix, right=Camera(matrix), left_from_right=as_pose([0.1, 0, 0]))
-        left, right = wall[:, :-8], wall[:, 8:]
+        matrix, step = camera_matrix(200, 200, 128, 90), as_pose([0.1, 0, 0])
+        camera, left, right = (
+            Camera(matrix, right=Camera(matrix), left_from_right=step),
+            wall[:, :-8],
+            wall[:, 8:],
+        )
         frames = (
             Frame(left, right=right, camera=camera),
-            Frame(right, depth=np.full((180, 268), 2.5), camera=camera),
+            Frame(right, depth=np.full(right.shape, 2.5), camera=camera),
         )
-        self.solver.solve(
-            *(Observer(self.settings).observe(one, find_features(one)).stated for one in frames)
-        )
+        first, second = (Observer(self.settings).observe(one, find_features(one)).stated for one in frames)
+        grown(first, second, matched(first, second))
+        if seen := self.solver.solve(second, first).constraint:
+            hand_eye.fit([hand_eye.Step(step, seen)] * 4, np.eye(4)).effect(seen.pose)
 
     def objection(self, frame: Frame) -> str:
         """What is wrong with the frame itself, if anything."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from vpr.geometry import invert
+from vpr.geometry import invert, rotation_angle
 from vpr.matching.bundle import INLIER, RATIO, VIEW, Placed, Solution, adjust, ours, theirs
 from vpr.matching.consensus import consensus
 from vpr.matching.descriptors import DISTINCT
@@ -17,7 +17,8 @@ _FEWEST = 5
 _FIRM_RADIANS, _FIRM_SHARE = 0.005, 0.8
 _DECISIVE, _AS_GOOD = 4, 0.9  # One pose must beat another by this many pairs, and by this share.
 _SLACK = 8
-_ORBIT = 0.4  # Radians.
+_ORBIT, _SAME = 0.4, 0.02  # Radians.
+_UNREPEATED = 3
 
 
 def fit_pose(query: Features, views: Sequence[Placed], pairs: np.ndarray) -> Solution | None:
@@ -38,6 +39,9 @@ def fit_pose(query: Features, views: Sequence[Placed], pairs: np.ndarray) -> Sol
     if not _is_sharp(best):
         solutions += [adjust(query, views, pairs, start, 2 * _SLACK) for start in _orbits(best, pairs)]
         best = _best(solutions) or best
+    turns = sorted(rotation_angle(invert(best.poses[0]) @ one.poses[0]) for one in solutions)
+    if len(turns) > 1 and turns[1] > _SAME and not _is_sharp(best):
+        best.covariance[:] *= _UNREPEATED**2  # No second start led here, so there may be a better pose yet.
     for rival in solutions:
         if rival is not best and rival.support > min(best.support - _DECISIVE, _AS_GOOD * best.support):
             offsets = np.zeros((len(best.poses), 8))

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr.features.jit import float_kernel
-from vpr.matching.descriptors import Matches
+from vpr.matching.bundle import PARTNER, POINT, RATIO
+from vpr.matching.constraint import Finding
+from vpr.matching.descriptors import DISTINCT, GUIDED, Matches
 from vpr.matching.features import Features
 from vpr.matching.matrices import positive_inverse, product
 
@@ -20,6 +22,12 @@ _FEWEST = 6
 _SPREAD = 0.55
 _STILL, _FEWEST_STILL, _OWN_BODY = 1.5, 12, 0.7  # Pixels; matches; the share of the view.
 
+_EXPLAINED, _UNEXPLAINED = 0.55, 0.4  # Of the coherent matches: over it a motion holds, under it none does.
+_MANY = 45  # It takes this many matches to contradict anything.
+_ONE_PART, _SPARSE = 0.25, 0.3
+_DENSE = 0.4  # Where this share of the keypoints match, light and viewpoint cannot be why the rest do not ...
+_LENIENCY = 0.6  # ... and where fewer do, down to this part of the usual coverage will do.
+
 
 class Consistency(NamedTuple):
     coherent: int  # Matches that move as their neighbours do, which chance ones seldom do ...
@@ -29,7 +37,27 @@ class Consistency(NamedTuple):
     density: float  # The share of the keypoints that are matched in that part.
 
 
-def consistency(
+def judge(
+    query: Features, place: Features, pairs: np.ndarray, fits: np.ndarray, least: float, agreement: float
+) -> Finding:
+    """To be confirmed, `least` of the pairs that fit must be coherent, and cover the share `agreement`."""
+    counted = fits | (pairs[:, RATIO] < GUIDED)  # A guided match is coherent whether or not it is right.
+    pairs, fits = pairs[counted], fits[counted]
+    found = _consistency(query, place, pairs[:, POINT].astype(int), pairs[:, PARTNER].astype(int), fits)
+    distinct = fits[pairs[:, RATIO] < DISTINCT]
+    if (
+        min(found.coherent, len(distinct)) >= _MANY
+        and max(found.explained / found.coherent, distinct.mean()) < _UNEXPLAINED
+    ):
+        return Finding.CONTRADICTED
+    needed = agreement * min(max(found.density / _DENSE, _LENIENCY), 1)
+    if found.explained >= _MANY and found.matched < min(_ONE_PART, needed) and found.density > _SPARSE:
+        return Finding.CONTRADICTED
+    holds = found.explained >= max(least, _EXPLAINED * found.coherent) and found.covered >= needed
+    return Finding.CONFIRMED if holds else Finding.UNKNOWN
+
+
+def _consistency(
     query: Features, place: Features, ours: np.ndarray, theirs: np.ndarray, fits: np.ndarray
 ) -> Consistency:
     """A part disagrees only if both images are textured there, so the kinder of the two sides counts."""

@@ -13,7 +13,6 @@ from vpr.geometry import rotation_angle
 from vpr.matching.absolute import fit_pose
 from vpr.matching.bundle import (
     INLIER,
-    PARTNER,
     POINT,
     RATIO,
     SURPRISING,
@@ -24,7 +23,7 @@ from vpr.matching.bundle import (
     pair_up,
     theirs,
 )
-from vpr.matching.consistency import consistency, without_own_body
+from vpr.matching.consistency import judge, without_own_body
 from vpr.matching.constraint import Constraint, Finding, Measurement
 from vpr.matching.descriptors import DISTINCT, GUIDED, STRONGEST, Matches, likeliest_roll, match
 from vpr.matching.features import Features, near
@@ -34,21 +33,13 @@ from vpr.matching.relative import relative_motion
 
 PLENTY, _CHANCE = 80, 3  # Distinct matches.
 _MATCHES = 200  # The most that are used of one view's.
-_WITH_DEPTH = (
-    0.7  # Of the inliers that a pose needs. The others fix only a line each, and chance does that too.
-)
+_WITH_DEPTH = 0.7  # Of the inliers that a pose needs. The others fix only a line each, as chance does too.
 _FEW = 0.4  # Of the same: what one view among several needs, and what must have been matched without a guide.
 _WITH_GUIDED, _WITHOUT_DEPTH = 1.5, 1.6  # How much stricter the limits are for such weaker evidence.
 # What a real calibration adds: metres, radians and a share. A poor one also shows in the inliers' errors.
 _FLOOR, _FLOOR_SHARE = (0.005, math.radians(0.15)), 0.01
 _USUAL_ERROR, _MISFITS = 0.6, (0.5, 3.0)
 _SIGMA_LIMITS, _SIGMA_SHARE = (0.1, 0.25), 0.03  # Metres, and the share of the scene's depth between them.
-
-_EXPLAINED = 0.55  # Of the coherent matches, for a motion to be confirmed.
-_DENSE = 0.4  # Where this share of the keypoints match, light and viewpoint cannot be why the rest do not.
-_LENIENCY = 0.6
-_MANY = 45
-_UNEXPLAINED, _ONE_PART, _SPARSE = 0.4, 0.25, 0.3
 
 
 class Located(NamedTuple):
@@ -109,7 +100,8 @@ class PoseSolver:
     ) -> Outcome:
         """The motion that most pairs fit may be that of a van ahead, and the rest the scene's."""
         first, fits = fit(pairs)
-        if first.finding is Finding.CONFIRMED or np.count_nonzero(fits) < self.settings.min_inliers:
+        sides = np.count_nonzero(fits), np.count_nonzero(pairs[~fits, RATIO] < DISTINCT) / _FEW
+        if first.finding is Finding.CONFIRMED or min(sides) < self.settings.min_inliers:
             return first
         second = fit(pairs[~fits])[0]
         return second if second.finding is Finding.CONFIRMED else first
@@ -127,32 +119,26 @@ class PoseSolver:
         if astray[numbers].any():
             return self._locate(query, views, pairs[~astray[numbers]])[0], fits
         inliers = pairs[fits]
-        deep, unguided = (
-            inliers[near(ours(inliers)) | near(theirs(inliers))],
-            inliers[inliers[:, RATIO] < GUIDED],
-        )
+        deep = inliers[near(ours(inliers)) | near(theirs(inliers))]
+        unguided = inliers[inliers[:, RATIO] < GUIDED]
         needed = least if len(unguided) == len(inliers) else _WITH_GUIDED * least
-        if (
-            min(_keypoints(inliers), _keypoints(deep) / _WITH_DEPTH) < needed
-            or _keypoints(unguided) < _FEW * least
-        ):
+        support = min(_keypoints(inliers), _keypoints(deep) / _WITH_DEPTH)
+        if support < needed or _keypoints(unguided) < _FEW * least:
             return Located(), fits
-        leading = (numbers == number for number in np.flatnonzero(2 * counts >= counts.max()))
-        findings = {
-            self._judge(query, views[numbers[own][0] - 1].features, pairs[own], fits[own], _FEW * least)
-            for own in leading
-        }
+        findings = set()
+        for number in np.flatnonzero(2 * counts >= counts.max()).tolist():
+            own, place = numbers == number, views[number - 1].features
+            findings.add(
+                judge(query, place, pairs[own], fits[own], _FEW * least, self.settings.min_agreement)
+            )
         if Finding.CONFIRMED not in findings:
             return Located(Finding.UNKNOWN if Finding.UNKNOWN in findings else Finding.CONTRADICTED), fits
         depth = 1 / np.sort(np.maximum(ours(deep)[:, 3], theirs(deep)[:, 3]))[len(deep) // 2]
         vagueness = [self._vagueness(solution.pose_covariance(view), depth) for view in range(len(counts))]
-        constraints = [
-            _constraint(solution, view, count)
-            if count >= min(_FEW * least, counts.max()) and vagueness[view] <= 1
-            else None
-            for view, count in enumerate(counts.tolist())
-            if view
-        ]
+        constraints: list[Constraint | None] = [None] * len(views)
+        for view, count in enumerate(counts[1:].tolist(), 1):
+            if count >= min(_FEW * least, counts.max()) and vagueness[view] <= 1:
+                constraints[view - 1] = _constraint(solution, view, count)
         if vagueness[0] > 1 or not any(constraints):
             return Located(Finding.CONFIRMED), fits
         scarcity = _WITH_DEPTH * needed / len(deep)
@@ -160,9 +146,8 @@ class PoseSolver:
 
     def _vagueness(self, covariance: np.ndarray, depth: float) -> float:
         """A pose's sigmas, as a share of their limits."""
-        limit = self.settings.max_position_sigma or min(
-            max(_SIGMA_SHARE * depth, _SIGMA_LIMITS[0]), _SIGMA_LIMITS[1]
-        )
+        by_depth = min(max(_SIGMA_SHARE * depth, _SIGMA_LIMITS[0]), _SIGMA_LIMITS[1])
+        limit = self.settings.max_position_sigma or by_depth
         if not math.isfinite(covariance.sum()):
             return math.inf
         metres, radians = largest_sigma(covariance[:3, :3]), largest_sigma(covariance[3:, 3:])
@@ -174,35 +159,14 @@ class PoseSolver:
         least = self.settings.min_inliers
         if len(pairs) < least or (motion := relative_motion(query, place, pairs)) is None:
             return Measurement(), np.zeros(len(pairs), bool)
-        finding, constraint = self._judge(query, place, pairs, motion.inliers, least), None
+        finding = judge(query, place, pairs, motion.inliers, least, self.settings.min_agreement)
         is_sure = _WITHOUT_DEPTH * math.degrees(motion.rotation_sigma) <= self.settings.max_rotation_sigma
-        if (
-            finding is Finding.CONFIRMED
-            and is_sure
-            and motion.support >= max(_WITHOUT_DEPTH * least, len(pairs) / 2)
-        ):
+        needed, constraint = max(_WITHOUT_DEPTH * least, len(pairs) / 2), None
+        if finding is Finding.CONFIRMED and is_sure and motion.support >= needed:
             pose = np.eye(4)
             pose[:3, :3], pose[:3, 3] = motion.rotation, motion.direction
             constraint = Constraint(pose, False, motion.support, None)
         return Measurement(finding, constraint), motion.inliers
-
-    def _judge(
-        self, query: Features, place: Features, pairs: np.ndarray, fits: np.ndarray, least: float
-    ) -> Finding:
-        counted = fits | (pairs[:, RATIO] < GUIDED)  # A guided match is coherent whether or not it is right.
-        pairs, fits = pairs[counted], fits[counted]
-        found = consistency(query, place, pairs[:, POINT].astype(int), pairs[:, PARTNER].astype(int), fits)
-        distinct = fits[pairs[:, RATIO] < DISTINCT]
-        share = max(
-            found.explained / max(found.coherent, 1), np.count_nonzero(distinct) / max(len(distinct), 1)
-        )
-        if min(found.coherent, len(distinct)) >= _MANY and share < _UNEXPLAINED:
-            return Finding.CONTRADICTED
-        needed = self.settings.min_agreement * min(max(found.density / _DENSE, _LENIENCY), 1)
-        if found.explained >= _MANY and found.matched < min(_ONE_PART, needed) and found.density > _SPARSE:
-            return Finding.CONTRADICTED
-        holds = found.explained >= max(least, _EXPLAINED * found.coherent) and found.covered >= needed
-        return Finding.CONFIRMED if holds else Finding.UNKNOWN
 
 
 def _most_useful(place: Features, matches: Matches) -> Matches:
