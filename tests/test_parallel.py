@@ -8,8 +8,8 @@ import pytest
 
 from vpr import Encoder, Settings, parallel
 from vpr.config.evaluation import EvaluationSettings
-from vpr.evaluation.pool import Pool
-from vpr.evaluation.workers import describe_files
+from vpr.evaluation.workers.describer import describe_files
+from vpr.evaluation.workers.pool import Pool
 from vpr.parallel import BYTES_AHEAD, ahead, reserve
 from vpr.sources.opening import open_source
 

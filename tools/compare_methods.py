@@ -25,11 +25,11 @@ from vpr.encoding.aggregations.base import Sums
 from vpr.encoding.encoder import open_features
 from vpr.encoding.model_fit import training_record
 from vpr.encoding.quantise import Quantiser
-from vpr.evaluation.formats import read_split
-from vpr.evaluation.metrics import score
-from vpr.evaluation.search import Ranking, Similarity
-from vpr.evaluation.split import Request, Split
-from vpr.evaluation.workers import Photo
+from vpr.evaluation.retrieval.formats import read_split
+from vpr.evaluation.retrieval.metrics import score
+from vpr.evaluation.retrieval.search import Ranking, Similarity
+from vpr.evaluation.retrieval.split import Request, Split
+from vpr.evaluation.workers.describer import Photo
 from vpr.features.image import is_blank, to_grey
 from vpr.features.sift import KeypointSift
 from vpr.sources.images import find_images

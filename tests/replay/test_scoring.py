@@ -12,10 +12,10 @@ from sklearn.metrics import precision_recall_curve as reference_curve
 from tests.graph.support import circuit
 from tests.replay.support import PIXEL, read_json, rows, write_run
 from vpr.errors import VprError
-from vpr.evaluation.loop_runs import read_run
-from vpr.evaluation.loop_scores import precision_recall_curve
-from vpr.evaluation.loop_threshold import presumed_verdicts, propose_threshold
-from vpr.evaluation.loop_truth import RIGHT, WRONG, judge_by_gps, judge_by_matrix, judge_by_poses
+from vpr.evaluation.loops.runs import read_run
+from vpr.evaluation.loops.scores import precision_recall_curve
+from vpr.evaluation.loops.threshold import presumed_verdicts, propose_threshold
+from vpr.evaluation.loops.truth import RIGHT, WRONG, judge_by_gps, judge_by_matrix, judge_by_poses
 from vpr.frame import Frame
 from vpr.geometry import GpsFix, as_pose
 from vpr.jobs.scoring import Reference, score_run

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.harness import Row, command_cost
 
 import vpr
-from vpr.evaluation.workers import describe_files
+from vpr.evaluation.workers.describer import describe_files
 
 DIMENSION = 4096  # The published size of whitened DenseVLAD.
 

@@ -28,9 +28,9 @@ def calibrate(
     """Propose loops.threshold from your own recording. A reference says which matches are false; the
     detector never sees reference poses."""
     from vpr.config.loops import LoopSettings
-    from vpr.evaluation.loop_runs import read_run
-    from vpr.evaluation.loop_threshold import presumed_verdicts, propose_threshold
-    from vpr.evaluation.loop_truth import RIGHT, WRONG
+    from vpr.evaluation.loops.runs import read_run
+    from vpr.evaluation.loops.threshold import presumed_verdicts, propose_threshold
+    from vpr.evaluation.loops.truth import RIGHT, WRONG
     from vpr.jobs.scoring import Reference
     from vpr.report.output import prepare_output
 

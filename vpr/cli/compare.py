@@ -40,10 +40,10 @@ def compare(
     """Score several methods on one data set: recall, milliseconds and bytes a place."""
     import vpr
     from vpr.cli.terminal import track
-    from vpr.evaluation.comparison import Entry, encode_milliseconds
-    from vpr.evaluation.formats import read_split
-    from vpr.evaluation.retrieval import evaluate, require_images
-    from vpr.evaluation.split import Request
+    from vpr.evaluation.retrieval.comparison import Entry, encode_milliseconds
+    from vpr.evaluation.retrieval.evaluate import evaluate, require_images
+    from vpr.evaluation.retrieval.formats import read_split
+    from vpr.evaluation.retrieval.split import Request
     from vpr.report import retrieval_comparison as report
     from vpr.report.output import check_output, prepare_output, write_config
     from vpr.report.retrieval import aligned

@@ -26,10 +26,10 @@ def encode(
     """Write descriptors as .npy, with the images' names, for `vpr eval --descriptors` or other tools."""
     import vpr
     from vpr.cli.terminal import track
-    from vpr.evaluation.export import export, find_parts
-    from vpr.evaluation.pool import Pool
-    from vpr.evaluation.split import Request
-    from vpr.evaluation.workers import Describer
+    from vpr.evaluation.retrieval.export import export, find_parts
+    from vpr.evaluation.retrieval.split import Request
+    from vpr.evaluation.workers.describer import Describer
+    from vpr.evaluation.workers.pool import Pool
     from vpr.report.output import check_output, staged_output, write_config, write_json
 
     settings = resolve_settings(preset, config, assignments, {"evaluation.scheduler": scheduler})

@@ -43,9 +43,9 @@ def evaluate(
     """Score single-image retrieval on a data set: Recall@N, and mAP where its protocol has it."""
     import vpr
     from vpr.cli.terminal import track
-    from vpr.evaluation import retrieval
-    from vpr.evaluation.formats import read_split
-    from vpr.evaluation.split import Request
+    from vpr.evaluation.retrieval import evaluate as retrieval
+    from vpr.evaluation.retrieval.formats import read_split
+    from vpr.evaluation.retrieval.split import Request
     from vpr.report import retrieval as report
     from vpr.report.output import check_output, prepare_output
     from vpr.report.retrieval_page import write_page

@@ -1,1 +1,1 @@
-"""Splits and metrics."""
+"""Scoring retrieval and loops."""

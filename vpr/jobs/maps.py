@@ -18,10 +18,10 @@ from vpr.database.salvage import Remains
 from vpr.encoding.encoder import Encoder
 from vpr.errors import VprError
 from vpr.graph.graph import PoseGraph
+from vpr.jobs.mapping import PhotoFolder, Tally
 from vpr.jobs.pairs import Track
 from vpr.loops.detector import LoopDetector
 from vpr.loops.joining import Joiner
-from vpr.mapping import PhotoFolder, Tally
 from vpr.report.map_export import FILES, export_map
 from vpr.report.output import prepare_output
 from vpr.sources.poses import read_poses

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vpr.errors import VprError
-from vpr.evaluation.loop_runs import RunRecord, read_run
-from vpr.evaluation.loop_scores import loop_metrics, precision_recall_curve
-from vpr.evaluation.loop_truth import Judgement, judge_by_gps, judge_by_matrix, judge_by_poses
+from vpr.evaluation.loops.runs import RunRecord, read_run
+from vpr.evaluation.loops.scores import loop_metrics, precision_recall_curve
+from vpr.evaluation.loops.truth import Judgement, judge_by_gps, judge_by_matrix, judge_by_poses
 from vpr.report.loop_page import write_loop_page
 from vpr.report.output import CsvWriter, prepare_output, write_json
 from vpr.report.run_files import SCORE_FILES

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from vpr.evaluation.loop_runs import RunRecord
-from vpr.evaluation.loop_scores import Curve
-from vpr.evaluation.loop_truth import IGNORED, RIGHT, WRONG, Judgement
+from vpr.evaluation.loops.runs import RunRecord
+from vpr.evaluation.loops.scores import Curve
+from vpr.evaluation.loops.truth import IGNORED, RIGHT, WRONG, Judgement
 from vpr.report.chart import Chart, Series
 from vpr.report.page import render
 from vpr.sampling import spread

@@ -10,7 +10,7 @@ import numpy as np
 
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
-from vpr.evaluation.descriptor_files import write_header
+from vpr.evaluation.retrieval.descriptor_files import write_header
 from vpr.geometry import as_fix, pose_vector
 from vpr.graph.graph import PoseGraph
 from vpr.report.g2o import write_g2o

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from vpr.config import Settings
-from vpr.evaluation.metrics import Score, judge
-from vpr.evaluation.retrieval import Evaluation
+from vpr.evaluation.retrieval.evaluate import Evaluation
+from vpr.evaluation.retrieval.metrics import Score, judge
 from vpr.report.output import COMMON_FILES, CsvWriter, path_cell, write_config, write_json
 
 FILES = (*COMMON_FILES, "predictions.csv", "metrics.json")

@@ -4,8 +4,8 @@ import base64
 from collections.abc import Sequence
 from pathlib import Path
 
-from vpr.evaluation.comparison import Entry
-from vpr.evaluation.metrics import Score
+from vpr.evaluation.retrieval.comparison import Entry
+from vpr.evaluation.retrieval.metrics import Score
 from vpr.report.output import COMMON_FILES, CsvWriter, write_json
 from vpr.report.page import render
 from vpr.report.retrieval import figures, headline, notes, percentage

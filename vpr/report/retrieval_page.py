@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from vpr.errors import VprError
-from vpr.evaluation.metrics import judge
-from vpr.evaluation.retrieval import Evaluation
-from vpr.evaluation.workers import Photo
+from vpr.evaluation.retrieval.evaluate import Evaluation
+from vpr.evaluation.retrieval.metrics import judge
+from vpr.evaluation.workers.describer import Photo
 from vpr.report.chart import Chart, Series
 from vpr.report.page import heat_map, image_uri, render
 from vpr.report.retrieval import figures, headline, notes, percentage, score_table

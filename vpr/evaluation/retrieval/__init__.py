@@ -1,0 +1,1 @@
+"""Single images against a database: splits, search and recall."""

@@ -1,0 +1,1 @@
+"""Describing many images: on threads or Dask, and through a cache."""
