@@ -96,8 +96,7 @@ class PhotoFolder:
                     return _Finding("already in the map")
             frame = self._source.load(index)
             described = database.encoder.with_landmarks(description, frame.image)
-            attachments = detector.attachments(frame) | detector.poses.attachments(frame)
-            attachments |= {} if listed else {_OWN_GEOTAG: b""}
+            attachments = detector.attachments(frame) | ({} if listed else {_OWN_GEOTAG: b""})
             outcome = "moved to a new position" if twin else "added"
             return _Finding(outcome, "", (place, described, attachments), twin)
 
@@ -106,17 +105,15 @@ class PhotoFolder:
             for path, (outcome, example, new, twin) in zip(self.paths, findings, strict=True):
                 tally.note(outcome, example)
                 if new:
-                    self._add(database, *new)
+                    database.add(self._continuing(database, *new[:2]), *new[1:])
                     if new[0].gps is None and new[0].pose is None:
                         tally.note("without a position (none in EXIF, an @ name or --geotags)", path)
                 if twin:
                     database.remove(twin.key)
                 yield path
 
-    def _add(
-        self, database: PlaceDatabase, place: Place, description: Description, attachments: dict[str, bytes]
-    ) -> None:
-        """Keep the photo as the detector keeps a keyframe, so that a robot can localise in the map."""
+    def _continuing(self, database: PlaceDatabase, place: Place, description: Description) -> Place:
+        """The place a step beyond its recording's last, so that a robot can follow the photos in turn."""
         landmarks = description.landmarks
         if last := database.last(place.recording):
             before, step = database.landmarks(last.key), LONGEST_STEP
@@ -130,7 +127,7 @@ class PhotoFolder:
             if isinstance(last.id, int) and isinstance(place.id, int):
                 # Unique, also in a folder that has grown.
                 place = replace(place, id=max(place.id, last.id + 1))
-        database.add(place, description, attachments)
+        return place
 
 
 def _position(place: Place) -> object:

@@ -141,7 +141,7 @@ class LoopDetector:
     def prepare(self, frame: Frame) -> Prepared:
         """Do ahead of time all that can be, for `process_frame`."""
         prepared = replace(self._encode(frame), features=self.poses.prepare(frame))
-        return prepared if self.database.read_only else replace(prepared, attachments=self.attachments(frame))
+        return prepared if self.database.read_only else replace(prepared, attachments=self._pictures(frame))
 
     def process_frame(self, frame: Frame, prepared: Prepared | None = None) -> Result:
         sensor, prepared = self._sensor(frame.sensor), prepared or self._encode(frame)
@@ -197,8 +197,11 @@ class LoopDetector:
         """Say roughly where in the map the body is now, or on which recording's ground."""
         self.localiser.hint(pose, covariance, recording)
 
-    def attachments(self, frame: Frame) -> dict[str, bytes]:
-        """The pictures that a place keeps."""
+    def attachments(self, frame: Frame, pictures: dict[str, bytes] | None = None) -> dict[str, bytes]:
+        """All that a place keeps of its frame, beside the description."""
+        return (pictures or self._pictures(frame)) | self.poses.attachments(frame)
+
+    def _pictures(self, frame: Frame) -> dict[str, bytes]:
         attachments = {THUMBNAIL: make_thumbnail(frame.image)}
         if self.cascade:
             attachments[PICTURE] = make_picture(frame.image)
@@ -304,8 +307,7 @@ class LoopDetector:
 
     def _keep(self, query: Query, prepared: Prepared, loop: Candidate | None) -> Place:
         description = replace(prepared.description, landmarks=prepared.keyframe.landmarks)
-        attachments = prepared.attachments or self.attachments(query.frame)
-        attachments = attachments | {NOTES: query.notes.to_bytes()} | self.poses.attachments(query.frame)
+        attachments = self.attachments(query.frame, prepared.attachments) | {NOTES: query.notes.to_bytes()}
         place = self.database.add(query.place, description, attachments, loop.place.key if loop else None)
         self.poses.keep(query.frame, place)
         self._keyframes += 1
