@@ -4,7 +4,7 @@ import os
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from itertools import count
 from typing import Any, TypeVar
@@ -37,7 +37,7 @@ def batches(
         yield batch
 
 
-class Budget:
+class _Budget:
     """Bounds the bytes that items hold, from `reserve` until they are consumed. Items are numbered in order.
 
     The item that is due next never waits, so there is no deadlock, however large it is.
@@ -74,7 +74,7 @@ class Budget:
             self._changed.notify_all()
 
 
-_working_on: ContextVar[tuple[Budget, int] | None] = ContextVar("working_on", default=None)
+_working_on: ContextVar[tuple[_Budget, int] | None] = ContextVar("working_on", default=None)
 
 
 def reserve(size: int) -> None:
@@ -88,8 +88,19 @@ def ahead(work: Callable[[Item], Made], items: Iterable[Item]) -> Generator[Made
 
     Close the generator to stop early: it returns once no thread is using `items` or `work`.
     """
-    remaining, workers, reader = iter(items), ThreadPoolExecutor(cores()), ThreadPoolExecutor(1)
-    budget, numbers = Budget(), count()
+    workers = ThreadPoolExecutor(cores())
+    try:
+        yield from ahead_on(workers, cores(), work, items)
+    finally:
+        workers.shutdown(cancel_futures=True)
+
+
+def ahead_on(
+    workers: Executor, threads: int, work: Callable[[Item], Made], items: Iterable[Item]
+) -> Generator[Made, None, None]:
+    """`ahead` on the caller's workers. Closing it does not wait for the work that they have been given."""
+    remaining, reader = iter(items), ThreadPoolExecutor(1)
+    budget, numbers = _Budget(), count()
 
     def start_next(number: int) -> Future[Made] | None:
         return next((workers.submit(budget.run, number, work, item) for item in remaining), None)
@@ -99,7 +110,7 @@ def ahead(work: Callable[[Item], Made], items: Iterable[Item]) -> Generator[Made
         return reader.submit(budget.run, number, start_next, number)
 
     try:
-        pending = deque(read_next() for _ in range(cores() + _SLACK))
+        pending = deque(read_next() for _ in range(threads + _SLACK))
         while started := pending.popleft().result():
             pending.append(read_next())
             yield started.result()
@@ -108,4 +119,3 @@ def ahead(work: Callable[[Item], Made], items: Iterable[Item]) -> Generator[Made
     finally:
         budget.close()
         reader.shutdown(cancel_futures=True)
-        workers.shutdown(cancel_futures=True)

@@ -19,7 +19,7 @@ from vpr.encoding.description import Description
 from vpr.errors import VprError
 from vpr.evaluation.workers.pool import Pool
 from vpr.features.landmarks import Landmarks
-from vpr.parallel import batches
+from vpr.parallel import batches, reserve
 from vpr.sources.images import decode_image, read_image_bytes
 
 if TYPE_CHECKING:
@@ -87,8 +87,7 @@ class Describer:
 
     def describe(self, images: Iterable[Photo | np.ndarray]) -> Iterator[Description | VprError]:
         """One outcome for each file or array, in order: its description, or why it cannot be read."""
-        jobs = batches(images, BATCH, _size)
-        for outcomes, cached in self._pool.map(self._batch, jobs, lambda job: sum(map(_size, job))):
+        for outcomes, cached in self._pool.map(self._batch, map(_reserved, batches(images, BATCH, _size))):
             self.cached += cached
             yield from outcomes
 
@@ -143,6 +142,11 @@ def _describe(portable: Portable, jobs: Sequence[Any]) -> list[Description | Vpr
     readable = [image for image in images if isinstance(image, np.ndarray)]
     descriptions = iter(encoder.describe_working(readable) if readable else ())
     return [image if isinstance(image, VprError) else next(descriptions) for image in images]
+
+
+def _reserved(batch: list[Photo | np.ndarray]) -> list[Photo | np.ndarray]:
+    reserve(sum(map(_size, batch)))
+    return batch
 
 
 def _size(image: Photo | np.ndarray) -> int:

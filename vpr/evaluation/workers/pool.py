@@ -3,18 +3,18 @@
 import logging
 import os
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from threadpoolctl import threadpool_limits
 
 from vpr.config.evaluation import EvaluationSettings
 from vpr.errors import VprError, import_extra
 from vpr.evaluation.workers.cache import Cache
-from vpr.parallel import BYTES_AHEAD, Budget, cores
+from vpr.parallel import ahead_on, cores
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -31,6 +31,7 @@ class Pool:
         if self._client:
             # Two jobs for each remote thread: one travels while the other is computed.
             self.threads = settings.threads or max(cores(), 2 * sum(self._client.nthreads().values()))
+        self._unfinished: WeakSet[Generator] = WeakSet()
         self._exit = ExitStack()
         self.cache = Cache(settings.cache_gigabytes * 1e9)
         self._exit.callback(self.cache.close)
@@ -44,28 +45,16 @@ class Pool:
         return self
 
     def __exit__(self, *_: object) -> None:
+        for results in list(self._unfinished):
+            results.close()
         self._executor.shutdown(wait=False, cancel_futures=True)
         self._exit.close()
 
-    def map(
-        self,
-        job: Callable[[Item], Value],
-        items: Iterable[Item],
-        weigh: Callable[[Item], int] = lambda item: 0,
-    ) -> Iterator[Value]:
-        """In order, and only a few items ahead of the consumer: fewer if they weigh many bytes."""
-        pending: deque[tuple[Future[Value], int]] = deque()
-        budget = Budget()
-        self._exit.callback(budget.close)  # The consumer may leave this generator unfinished.
-        with threadpool_limits(1, user_api="blas"), closing(budget):
-            for number, item in enumerate(items):
-                pending.append((self._executor.submit(budget.run, number, job, item), weigh(item)))
-                while len(pending) > 2 * self.threads or sum(size for _, size in pending) > BYTES_AHEAD // 2:
-                    yield pending.popleft()[0].result()
-                    budget.consumed()
-            while pending:
-                yield pending.popleft()[0].result()
-                budget.consumed()
+    def map(self, job: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
+        """In order, and only a few items ahead of the consumer."""
+        self._unfinished.add(results := ahead_on(self._executor, self.threads, job, items))
+        with threadpool_limits(1, user_api="blas"):
+            yield from results
 
     def share(self, value: Value) -> Value:
         """A stand-in for `value` in many calls of `compute`, which each worker then receives once."""
