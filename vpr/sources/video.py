@@ -72,7 +72,7 @@ class VideoSource(Source):
         import av
 
         try:
-            with av.open(str(self.path.absolute()), metadata_errors="replace") as container:
+            with av.open(str(self.path.absolute())) as container:
                 tags = {key.lower(): value for key, value in container.metadata.items()}
                 if stated := tags.get("com.apple.quicktime.creationdate"):  # It survives an export.
                     return parse_date(stated)
