@@ -3,7 +3,7 @@
   <arg name="bag" doc="Absolute path"/>
   <arg name="speed" default="1"/>
   <arg name="stop" default="true" doc="End the launch with the bag"/>
-  <arg name="image" default="camera/image_raw" doc="Image or CompressedImage"/>
+  <arg name="image" default="" doc="Several with commas. Default: as config says, else camera/image_raw"/>
   <arg name="camera_info" default="" doc="Default: beside the image"/>
   <arg name="depth" default="" doc="Registered to the image"/>
   <arg name="right" default="" doc="The right image of a stereo pair"/>

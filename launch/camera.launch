@@ -1,6 +1,6 @@
 <!-- ROS 1: roslaunch vpr_ros camera.launch image:=/camera/image_raw -->
 <launch>
-  <arg name="image" default="camera/image_raw" doc="Image or CompressedImage"/>
+  <arg name="image" default="" doc="Several with commas. Default: as config says, else camera/image_raw"/>
   <arg name="camera_info" default="" doc="Default: beside the image"/>
   <arg name="depth" default="" doc="Registered to the image"/>
   <arg name="right" default="" doc="The right image of a stereo pair"/>
@@ -28,6 +28,7 @@
   <group if="$(eval namespace == '')">
     <node pkg="vpr_ros" type="vpr_node" name="$(arg name)" args="--ros 1" output="screen" clear_params="true"
           required="$(arg required)">
+      <remap from="default_image" to="camera/image_raw"/>
       <param name="source/image_topic" value="$(arg image)"/>
       <param name="source/camera_info_topic" value="$(arg camera_info)"/>
       <param name="source/depth_topic" value="$(arg depth)"/>

@@ -1,6 +1,6 @@
 <!-- ROS 2: ros2 launch vpr_ros camera.launch.xml image:=/camera/image_raw -->
 <launch>
-  <arg name="image" default="camera/image_raw" description="Image or CompressedImage"/>
+  <arg name="image" default="unset" description="Several with commas. Default: as config says, else camera/image_raw"/>
   <arg name="camera_info" default="unset" description="Default: beside the image"/>
   <arg name="depth" default="unset" description="Registered to the image"/>
   <arg name="right" default="unset" description="The right image of a stereo pair"/>
@@ -24,6 +24,7 @@
   <!-- Names go as options: as a parameter, 2027-01-02 would be taken for a date, and 08 for a number. -->
   <node pkg="vpr_ros" exec="vpr_node" name="$(var name)" namespace="$(var namespace)" output="screen"
         args="--ros 2 --map $(var map) --recording $(var recording) --start $(var start_recording)">
+    <remap from="default_image" to="camera/image_raw"/>
     <param name="source.image_topic" value="$(var image)"/>
     <param name="source.camera_info_topic" value="$(var camera_info)"/>
     <param name="source.depth_topic" value="$(var depth)"/>

@@ -25,6 +25,8 @@ def node_command(file, **arguments):
     words = re.findall(r"(?:\$\(.*?\)|\S)+", node.get("args"))
     command = [LAUNCH / node.get("exec"), *map(fill, words), "--ros-args"]
     command += ["-r", f"__node:={fill(node.get('name'))}", "-r", f"__ns:=/{fill(node.get('namespace'))}"]
+    for remap in node.findall("remap"):
+        command += ["-r", f"{remap.get('from')}:={fill(remap.get('to'))}"]
     for parameter in node.findall("param"):
         value = fill(parameter.get("value"))
         assert isinstance(yaml.safe_load(value), bool | int | float | str), "launch would refuse this value"

@@ -44,15 +44,18 @@ def test_ros1_plays_poses_that_only_tf_has_to_a_node_in_a_namespace(ros1, drive,
         )
 
 
-def test_ros1_a_second_launch_needs_a_name_and_leaves_the_first_running(ros1):
+def test_ros1_a_second_launch_needs_a_name_and_leaves_the_first_running(ros1, tmp_path):
     ros1.start_master()
     ros1.start_peer()
     roslaunch(ros1, "first", "camera.launch")
     ros1.wait(lambda: "ready" in ros1.log("first"))
     ros1.finish(roslaunch(ros1, "second", "camera.launch"))
     assert "/vpr is already running; launch this one with name:=" in ros1.log("second")
-    roslaunch(ros1, "third", "camera.launch", name="rear")
+    (config := tmp_path / "rear.yaml").write_text("source.image_topic: /rear/image_raw")
+    roslaunch(ros1, "third", "camera.launch", name="rear", config=config)
     assert ros1.ask("call", "/rear/reset")[0] and ros1.ask("call", "/vpr/reset")[0]
+    assert "image on /camera/image_raw" in ros1.log("first")
+    ros1.wait(lambda: "image on /rear/image_raw" in ros1.log("third"))
 
 
 def test_ros2_takes_a_namespace_and_a_name(ros2, tmp_path):

@@ -8,8 +8,8 @@ import pytest
 
 import vpr
 from tests.bags import Messages
+from vpr.jobs.live import Stream
 from vpr.ros.health import Health
-from vpr.ros.stream import Stream
 
 MESSAGES = Messages()
 

@@ -16,14 +16,15 @@ void print(const char* key, const std::vector<double>& values) {
   std::cout << "], ";
 }
 
-void print(std::int64_t query, const vpr::Match& match) {
+void print(std::int64_t query, const vpr::Match& match, const std::vector<double>& map_pose) {
   std::cout << std::setprecision(17) << '{';
   print("pose", match.pose);
   print("information", match.information);
   print("body_pose", match.body_pose);
   print("body_information", match.body_information);
-  print("map_pose", match.map_pose);
-  print("numbers", {match.stamp, match.score, 1.0 * match.has_scale, 1.0 * match.inliers, 1.0 * match.own});
+  print("map_pose", map_pose);
+  print("numbers", {match.stamp, match.score, 1.0 * match.has_scale, 1.0 * match.inliers, 1.0 * match.own,
+                    1.0 * (match.sensor == "front")});
   std::cout << "\"ids\": [" << query << ',' << match.id << "]}\n";
 }
 
@@ -49,8 +50,11 @@ int main(int, char** arguments) {
     frame.camera.distortion = {0.001, 0, 0, 0};
     frame.camera.body_from_camera = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0};
     const vpr::Result result = client.process(frame);
-    if (result.loop) print(result.id, result.matches[0]);
-    if ((id & 31) == 31) print(-1, client.locate(frame, 1).at(0));
+    if (result.loop) print(result.id, result.matches[0], result.map_pose);
+    if ((id & 31) == 31) {
+      const vpr::Match found = client.locate(frame, 1).at(0);
+      print(-1, found, found.map_pose);
+    }
   }
   client.reset();
   try {

@@ -47,7 +47,7 @@ def test_the_example_gives_the_loops_of_a_replay(folder, servers, data, cli, tmp
         assert float(ours["score"]) == pytest.approx(float(theirs["score"]), abs=1e-3)
 
 
-def as_printed(query, match):
+def as_printed(query, match, map_pose):
     constraint = match.constraint
     edge = constraint and constraint.body
 
@@ -60,8 +60,8 @@ def as_printed(query, match):
         "information": listed(constraint and constraint.information),
         "body_pose": listed(edge and edge.pose, pose_vector),
         "body_information": listed(edge and edge.information),
-        "map_pose": listed(match.map_pose, pose_vector),
-        "numbers": [match.match_stamp, match.score, *measured, 1],
+        "map_pose": listed(map_pose, pose_vector),
+        "numbers": [match.match_stamp, match.score, *measured, 1, int(match.sensor == "front")],
         "ids": [query, match.match_id],
     }
 
@@ -74,7 +74,7 @@ def test_every_field_goes_there_and_back_as_in_python(folder, servers, data, tmp
     files = (sorted((flat / kind).iterdir()) for kind in ("images", "depth"))
     rows = list(zip(*files, np.loadtxt(flat / "poses.tum").tolist(), strict=True))
     intrinsics = np.loadtxt(flat / "intrinsics.txt").tolist()
-    servers.start()
+    servers.start("--set", "graph.max_vertices=0")  # Optimised poses depend on the timing of a thread.
     done = subprocess.run(
         [tmp_path / "client", servers.path, *map(str, intrinsics)],
         input="\n".join(" ".join(map(str, (image, depth, *numbers))) for image, depth, numbers in rows),
@@ -86,15 +86,20 @@ def test_every_field_goes_there_and_back_as_in_python(folder, servers, data, tmp
 
     camera = vpr.Camera(camera_matrix(*intrinsics), np.array([0.001, 0, 0, 0]), body_from_camera=np.eye(4))
     expected, gps = [], (47.5, 8.25, 400, 50)
-    with vpr.LoopDetector() as detector:
+    with vpr.LoopDetector.from_preset(overrides={"graph.max_vertices": 0}) as detector:
         for id, (file, depth, (stamp, *pose)) in enumerate(rows, 1 << 60):
             image, metres = cv2.imread(str(file)), cv2.imread(str(depth), -1) / 1024
             frame = vpr.Frame(image, stamp, id, pose, gps, metres, camera=camera, sensor="front")
             if (result := detector.process_frame(frame)).loop:
-                expected.append(as_printed(id, result.loop))
+                expected.append(as_printed(id, result.loop, result.map_pose))
             if id % 32 == 31:
-                expected.append(as_printed(-1, detector.locate(image, 1, gps, camera=camera)[0]))
-    assert all(any(match[key] for match in expected) for key in expected[0].keys() - {"map_pose"})
+                (found,) = detector.locate(image, 1, gps, camera=camera)
+                expected.append(as_printed(-1, found, found.map_pose))
+    assert all(any(match[key] for match in expected) for key in expected[0])
     for ours, theirs in zip(map(json.loads, done.stdout.splitlines()), expected, strict=True):
         assert ours.pop("ids") == theirs.pop("ids")
+        for key in ("information", "body_information"):
+            # A kernel that was just compiled rounds otherwise than a cached one, by a share of the largest.
+            largest = max(theirs[key], default=0)
+            assert ours.pop(key) == pytest.approx(theirs.pop(key), rel=1e-4, abs=1e-6 * largest)
         assert ours == {key: pytest.approx(values, rel=1e-4, abs=1e-6) for key, values in theirs.items()}

@@ -17,7 +17,7 @@ import vpr
 from tests.bags import Messages, write_bag
 from tests.scenes import walk
 from tests.sources.reading import notes, read
-from vpr.ros.stream import Stream
+from vpr.jobs.live import Stream
 from vpr.sources.packets import VideoTopics
 
 FOXGLOVE, FFMPEG = "foxglove_msgs/msg/CompressedVideo", "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"

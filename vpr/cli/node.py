@@ -39,7 +39,8 @@ def node(
     Remappings and parameters follow the options: `image:=/camera/image_raw _loops/threshold:=0.6` on ROS 1,
     `--ros-args -r image:=/camera/image_raw -p loops.threshold:=0.6` on ROS 2. Options beat parameters.
     """
-    from vpr.ros.link import TEXT_PARAMETERS, connect
+    from vpr.ros.connection import connect
+    from vpr.ros.link import TEXT_PARAMETERS
 
     with closing(connect(ros, context.args)) as link:
         from vpr.loops.detector import LoopDetector

@@ -1,10 +1,9 @@
 """Where in a map each of some images was taken."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from vpr.config import Settings
 from vpr.database.place import Place
 from vpr.errors import VprError
 from vpr.frame import Frame
+from vpr.jobs.first_usable import once_usable
 from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Candidate
 from vpr.parallel import ahead
@@ -39,11 +39,13 @@ def query_map(
     ):
         if not len(detector.database):
             raise VprError(f"{path} holds no places; fill it with `vpr map build` or `vpr run --map`")
-        lead = _until_readable(answers)  # So that unreadable images cost no earlier results.
+        usable = once_usable(
+            answers, lambda one: not one.problem, lambda tried: f"no image could be read: {tried[0].problem}"
+        )
         folder = prepare_output(out, "query", FILES)
         write_config(folder, detector.settings)
         with QueryReport(folder, detector.database) as report:
-            for answer in chain(lead, answers):
+            for answer in usable:
                 report.add(answer)
                 tell(answer)
     return folder
@@ -59,15 +61,6 @@ def image_files(arguments: Sequence[Path]) -> list[Path]:
             raise VprError(f"{argument} holds no images; give image files, or a folder of them")
         files += found
     return files
-
-
-def _until_readable(answers: Iterator[Answer]) -> list[Answer]:
-    lead = []
-    for answer in answers:
-        lead.append(answer)
-        if not answer.problem:
-            return lead
-    raise VprError(f"no image could be read: {lead[0].problem}")
 
 
 def _answer(detector: LoopDetector, calibration: Calibration, top: int, file: Path) -> Answer:

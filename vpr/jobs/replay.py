@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from vpr.config import Settings
 from vpr.errors import VprError
 from vpr.frame import Frame
 from vpr.jobs.correction import Trajectories
+from vpr.jobs.first_usable import once_usable
 from vpr.jobs.interruption import Interruption
 from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Result
@@ -63,13 +63,13 @@ def replay(
         threadpool_limits(1),
         closing(_Detection(detector, source, progress)) as detection,
     ):
-        lead = detection.until_usable()  # So that a useless source costs no earlier results.
+        results = detection.once_usable()
         folder = prepare_output(out, "run", RUN_FILES, inputs)
         write_config(folder, detector.settings)
         with interruption.deferred():
             run = _Run(detection, folder, started)
             try:
-                run.consume(chain(lead, detection.results), interruption)
+                run.consume(results, interruption)
             except VprError as error:
                 run.finish(f"stopped early: {error}", truth)
                 raise VprError(f"{error} (the results so far are in {folder})") from error
@@ -111,15 +111,19 @@ class _Detection:
                 update(int(frame.id or 0) + 1, f"{loops} loops")
                 yield frame, result
 
-    def until_usable(self) -> list[tuple[Frame, Result]]:
-        """The results up to the first frame that is not blank. Their images are no longer needed."""
-        lead: list[tuple[Frame, Result]] = []
-        for frame, result in self.results:
-            if result.vector is not None:
-                return [*lead, (frame, result)]
-            lead.append((replace(frame, image=frame.image[:1, :1].copy(), depth=None, right=None), result))
-        causes = counts_text(self.source.skipped + Counter(blank=len(lead))) or "it is empty"
-        raise VprError(f"{self.source.name} has no usable frame ({causes}); check the input")
+    def once_usable(self) -> Iterator[tuple[Frame, Result]]:
+        """The results, once a frame is not blank."""
+
+        def refusal(blank: list[tuple[Frame, Result]]) -> str:
+            causes = counts_text(self.source.skipped + Counter(blank=len(blank))) or "it is empty"
+            return f"{self.source.name} has no usable frame ({causes}); check the input"
+
+        return once_usable(self.results, lambda pair: pair[1].vector is not None, refusal, _without_pixels)
+
+
+def _without_pixels(pair: tuple[Frame, Result]) -> tuple[Frame, Result]:
+    frame, result = pair
+    return replace(frame, image=frame.image[:1, :1].copy(), depth=None, right=None), result
 
 
 class _Run:

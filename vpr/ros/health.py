@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable, Collection, Mapping
 
-from vpr.ros.stream import Stream
+from vpr.jobs.live import Stream
 
 _REPEAT = 10.0  # Seconds before the log repeats a warning.
 

@@ -1,10 +1,7 @@
 """What the node needs of a ROS client library."""
 
-import os
 from collections.abc import Callable
 from importlib import import_module
-from importlib.util import find_spec
-from itertools import takewhile
 from typing import Any, Protocol
 
 from vpr.config import Settings
@@ -12,8 +9,6 @@ from vpr.errors import VprError
 from vpr.sources.roles import TYPES
 
 TEXT_PARAMETERS = ("preset", "config", "map", "recording")
-
-_REMEDY = "source its setup.bash, and make a virtual environment with --system-site-packages"
 
 
 def message_class(role: str, topic: str, type_name: str) -> Any:
@@ -65,23 +60,3 @@ class Link(Protocol):
         """Deliver messages for a while. False once ROS has told the node to stop."""
 
     def close(self) -> None: ...
-
-
-def connect(version: int | None, arguments: list[str]) -> Link:
-    """Join the ROS of this version; by default the one that is sourced, else the one that is installed."""
-    for argument in takewhile(lambda argument: argument != "--ros-args", arguments):
-        if ":=" not in argument:
-            raise VprError(f"{argument!r} is neither an option nor a ROS argument; see `vpr node --help`")
-    installed = [number for number, module in ((2, "rclpy"), (1, "rospy")) if find_spec(module)]
-    chosen = str(version or os.environ.get("ROS_VERSION") or next(iter(installed), ""))
-    if not chosen:
-        raise VprError(f"neither ROS 2 (rclpy) nor ROS 1 (rospy) is found; {_REMEDY}")
-    try:
-        adapter = import_module("vpr.ros.ros1" if chosen == "1" else "vpr.ros.ros2")
-        import_module("vpr.ros.outputs")
-        import_module("vpr.ros.localisation")
-    except ImportError as error:
-        raise VprError(
-            f"ROS {chosen} cannot be imported ({str(error).splitlines()[0]}); {_REMEDY}"
-        ) from error
-    return adapter.RosLink(arguments)

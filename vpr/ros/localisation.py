@@ -13,10 +13,10 @@ from std_msgs.msg import String
 from vpr.errors import VprError
 from vpr.frame import Frame
 from vpr.geometry import as_pose, invert, pose_vector
+from vpr.jobs.live import Stream
 from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Candidate, Result
 from vpr.ros.link import Link, message_class
-from vpr.ros.stream import Stream
 from vpr.sampling import Thinned
 from vpr.sources.messages import frame_of, pose_of
 

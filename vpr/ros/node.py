@@ -7,6 +7,7 @@ from functools import cache, partial
 
 from vpr.errors import VprError
 from vpr.frame import Frame
+from vpr.jobs.live import Stream
 from vpr.jobs.realtime import prepare_for_real_time
 from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Result
@@ -14,7 +15,6 @@ from vpr.ros.health import Health
 from vpr.ros.link import Link
 from vpr.ros.localisation import Hints, PoseOutputs
 from vpr.ros.outputs import Outputs
-from vpr.ros.stream import Stream
 from vpr.ros.topics import input_topics, named_roles
 from vpr.sources.assembly import PendingFrame
 from vpr.sources.calibration import Calibration

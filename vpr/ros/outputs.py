@@ -15,7 +15,7 @@ from vpr.database.thumbnail import THUMBNAIL
 from vpr.frame import Frame
 from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Candidate, Result
-from vpr.ros.fields import match_fields
+from vpr.report.fields import match_fields
 from vpr.ros.link import Link
 from vpr.ros.markers import Markers
 from vpr.sources.assembly import PendingFrame

@@ -10,6 +10,7 @@ from vpr.sources.roles import POSES, STILLS, TYPES, VIDEOS
 from vpr.sources.topic_names import info_beside, without_transport
 
 _DEFAULT_TOPICS = {"image": "image", "depth": "depth", "right": "right", "odometry": "odom", "gps": "gps/fix"}
+_LAUNCH_DEFAULT = "default_image"  # Launch files remap it, since a parameter would beat the config file.
 _INFO_OF = {"camera_info": "image", "right_camera_info": "right"}
 _TYPES_BY_NAME = {
     r"/ffmpeg$": VIDEOS[1],
@@ -31,7 +32,7 @@ def input_topics(link: Link, calibration: Calibration) -> dict[str, str]:
         if given == "none" or (role in _INFO_OF and _INFO_OF[role] not in topics):
             continue
         topic = link.resolve(given or name)
-        if not given and topic == link.resolve(name, remap=False):
+        if not given and not _is_remapped(link, name):
             if role in _INFO_OF:
                 topic = info_beside(topics[_INFO_OF[role]])
             elif (
@@ -40,6 +41,8 @@ def input_topics(link: Link, calibration: Calibration) -> dict[str, str]:
                 # The second camera comes the way that the first does.
                 first = topics.get("image", "")
                 topic = link.resolve(camera.topic + first.removeprefix(without_transport(first)))
+            elif role == "image" and _is_remapped(link, _LAUNCH_DEFAULT):
+                topic = link.resolve(_LAUNCH_DEFAULT)
             if topic in topics.values():
                 continue
         topics[role] = topic
@@ -56,9 +59,12 @@ def named_roles(link: Link, settings: SourceSettings) -> set[str]:
     return {
         role
         for role, name in names.items()
-        if getattr(settings, f"{role}_topic") not in (None, "none")
-        or link.resolve(name) != link.resolve(name, remap=False)
+        if getattr(settings, f"{role}_topic") not in (None, "none") or _is_remapped(link, name)
     }
+
+
+def _is_remapped(link: Link, name: str) -> bool:
+    return link.resolve(name) != link.resolve(name, remap=False)
 
 
 def likely_type(role: str, topic: str) -> str:

@@ -10,7 +10,7 @@ from vpr.errors import VprError
 from vpr.frame import Frame
 from vpr.geometry import camera_matrix, pose_vector
 from vpr.loops.result import Candidate, Result
-from vpr.ros.fields import match_fields
+from vpr.report.fields import match_fields
 from vpr.serve.protocol import Block
 
 _LENS_KEYS = ("distortion", "model", "body_from_camera")
@@ -69,6 +69,7 @@ def reply_of(result: Result, recording: str) -> list[Block]:
         "id": result.id,
         "loop": str(result.loop is not None).lower(),
         "reason": result.reason,
+        "map_pose": _vector(result.map_pose),
     }
     return [head, *(_match(result, recording, match) for match in result.candidates)]
 

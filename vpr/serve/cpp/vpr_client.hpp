@@ -81,6 +81,7 @@ struct Frame {
 struct Match {
   std::int64_t id = -1;  // Negative if the place's id is no whole number.
   std::string recording;
+  std::string sensor;  // The camera that took the place.
   bool own = false;  // Whether that is this client's recording, so that `id` is one of its own.
   double stamp = NAN, score = NAN;
   std::vector<double> pose;  // The frame's camera in the matched camera's optical frame.
@@ -212,6 +213,7 @@ class Client {
       Match& match = matches[index];
       match.id = read_id(block["match_id"]);
       match.recording = block["match_recording"];
+      match.sensor = block["match_sensor"];
       match.own = match.recording == recording_;
       match.stamp = read_number(block["match_stamp"]);
       match.score = read_number(block["score"]);

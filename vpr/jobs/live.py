@@ -1,4 +1,4 @@
-"""The real-time core of the node: messages in on any thread, results out on one worker. Knows no ROS."""
+"""Finding loops live: messages in on any thread, results out on one worker."""
 
 import math
 import threading

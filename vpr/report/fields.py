@@ -1,10 +1,10 @@
-"""A result as the keys and values that the node publishes."""
+"""A result as the keys and values that the node and the server publish."""
 
 from vpr.geometry import pose_vector
 from vpr.loops.result import Candidate, Result
 
 
-def match_fields(result: Result, recording: str, match: Candidate) -> dict[str, object]:
+def match_fields(result: Result, recording: str, match: Candidate, sensor: str = "") -> dict[str, object]:
     fields: dict[str, object] = {
         "query_id": result.id,
         "match_id": match.match_id,
@@ -14,6 +14,8 @@ def match_fields(result: Result, recording: str, match: Candidate) -> dict[str, 
         "query_recording": recording,
         "match_recording": match.place.recording,
     }
+    if sensor or match.sensor:
+        fields |= {"query_sensor": sensor, "match_sensor": match.sensor}
     if constraint := match.constraint:
         fields |= {"has_scale": str(constraint.has_scale).lower(), "inliers": constraint.inliers}
         # Other names, so that a reader who ignores `has_scale` cannot take a direction for metres.
