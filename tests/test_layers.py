@@ -9,7 +9,7 @@ import pytest
 import vpr
 
 LAYERS = [
-    {"errors", "config", "geometry", "camera", "frame", "locking", "parallel", "sampling"},
+    {"errors", "config", "geometry", "camera", "frame", "locking", "parallel", "progress", "sampling"},
     {"features"},
     {"encoding", "models"},
     {"matching"},

@@ -28,7 +28,7 @@ from vpr.encoding.quantise import Quantiser
 from vpr.evaluation.retrieval.formats import read_split
 from vpr.evaluation.retrieval.metrics import score
 from vpr.evaluation.retrieval.search import Ranking, Similarity
-from vpr.evaluation.retrieval.split import Request, Split
+from vpr.evaluation.retrieval.split import Split, SplitRequest
 from vpr.evaluation.workers.describer import Photo
 from vpr.features.image import is_blank, to_grey
 from vpr.features.sift import KeypointSift
@@ -172,7 +172,7 @@ def recall(encoder: Encoder, split: Split, settings: Settings) -> tuple[float, f
     scores = np.hstack([similarity(prepared, block) for block in np.array_split(places, 4)])
     best = (row.argmax(keepdims=True)[: int(query.any())] for query, row in zip(queries, scores, strict=True))
     rankings = [Ranking(match, np.zeros(len(match)), np.zeros(len(match))) for match in best]
-    return score(split, split.tracks[0], rankings, [1]).recall[1], size
+    return score(split, split.subsets[0], rankings, [1]).recall[1], size
 
 
 def milliseconds(encoder: Encoder, photos: Sequence[Photo]) -> float:
@@ -206,7 +206,9 @@ def main() -> None:
     parser.add_argument("words", nargs="*", default=[""], help="only methods whose name has one of these")
     arguments = parser.parse_args()
     data, defaults = arguments.data, load_settings().evaluation
-    splits = [read_split(Request(data / places, defaults, asked and data / asked)) for places, asked in CASES]
+    splits = [
+        read_split(SplitRequest(data / places, defaults, asked and data / asked)) for places, asked in CASES
+    ]
     photos = [read(Photo(path), None) for path in find_images(data / "training_photos", recursive=False)]
     photos += [photo[:, ::-1] for photo in photos]
     print(HEADER)

@@ -15,7 +15,7 @@ import numpy as np
 
 from vpr import Encoder, LocalFeatures, load_settings
 from vpr.config.encoder import EncoderSettings
-from vpr.encoding.finetuning import Sighting, finetune
+from vpr.encoding.finetuning import GeotaggedImage, finetune
 from vpr.encoding.normalise import unit
 from vpr.encoding.training import train
 from vpr.features.networks.dinov2 import Dinov2
@@ -110,8 +110,10 @@ def compare_netvlad(west: Case, east: Case) -> None:
     source = Recalled(settings, None)
     paths = west.database + west.queries
     start = train(lambda: map(image_of, paths), settings, source=source)
-    sightings = map(Sighting, map(image_of, paths), positions(paths), (path.parent.name for path in paths))
-    for name, model in (("k-means start", start), ("fine-tuned", finetune(start, sightings, source))):
+    geotagged = map(
+        GeotaggedImage, map(image_of, paths), positions(paths), (path.parent.name for path in paths)
+    )
+    for name, model in (("k-means start", start), ("fine-tuned", finetune(start, geotagged, source))):
         for sde in (False, True):
             encoder = Encoder(settings.model_copy(update={"sde": sde}), model, source=source)
             print(f"| {name}{', with SDE' * sde} | {recalls(encoder, east)} |", flush=True)

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -36,6 +37,12 @@ def test_settings_read_back_as_written(preset, tmp_path):
     settings = vpr.load_settings(preset)
     (tmp_path / "config.yaml").write_text(dump_settings(settings))
     assert vpr.load_settings(file=tmp_path / "config.yaml").model_dump() == settings.model_dump()
+
+
+def test_only_what_differs_from_the_defaults_is_written():
+    settings = vpr.load_settings("sde", overrides={"loops.threshold": 0.5, "encoder.network.threads": 2})
+    assert yaml.safe_load(dump_settings(settings)) == {"encoder": {"sde": True, "network": {"threads": 2}}}
+    assert yaml.safe_load(dump_settings(vpr.load_settings())) is None
 
 
 def test_the_listing_is_a_settings_file_that_explains_every_key(cli, tmp_path):

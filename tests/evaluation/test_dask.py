@@ -16,7 +16,7 @@ from vpr.config.evaluation import EvaluationSettings
 from vpr.evaluation.retrieval import store
 from vpr.evaluation.retrieval.evaluate import evaluate
 from vpr.evaluation.retrieval.formats import read_split
-from vpr.evaluation.retrieval.split import Request
+from vpr.evaluation.retrieval.split import SplitRequest
 from vpr.evaluation.workers import describer
 from vpr.sources.images import read_image
 
@@ -69,7 +69,7 @@ def test_dask_gives_the_local_result_also_when_a_worker_is_killed(cluster, data,
         linked(tmp_path / name, sorted((data / "gardens_point" / name).glob("*.jpg"))[::2])
     (tmp_path / "night_right/5.jpg").unlink()
     (tmp_path / "night_right/5.jpg").write_bytes(b"torn")
-    split = read_split(Request(tmp_path / "day_right", queries=tmp_path / "night_right"))
+    split = read_split(SplitRequest(tmp_path / "day_right", queries=tmp_path / "night_right"))
 
     def run(progress=lambda items, label, total: items, **settings):
         with mock.patch.object(store, "BLOCK_IMAGES", 32):  # Several shards.

@@ -89,7 +89,7 @@ def test_a_kidnapped_robot_finds_itself_again(mapped, second, drive, tmp_path, r
 def test_merging_finds_the_loops_between_two_robots_maps(mapped, second, drive, tmp_path, cli, options):
     record(tmp_path / "other.map", second, "other")
     said = cli("map", "merge", mapped, tmp_path / "other.map", "--map", tmp_path / "both.map", *options)
-    maps.export(tmp_path / "both.map", tmp_path / "out", load_settings(), lambda items, *_: items)
+    maps.export(tmp_path / "both.map", out=tmp_path / "out")
     table, is_joined = rows(tmp_path / "out/places.csv"), "--apart" not in options
     assert (
         ("in one frame: ground, other" in said)

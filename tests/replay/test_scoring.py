@@ -12,13 +12,14 @@ from sklearn.metrics import precision_recall_curve as reference_curve
 from tests.graph.support import circuit
 from tests.replay.support import PIXEL, read_json, rows, write_run
 from vpr.errors import VprError
+from vpr.evaluation.loops.reference import Reference
 from vpr.evaluation.loops.runs import read_run
 from vpr.evaluation.loops.scores import precision_recall_curve
-from vpr.evaluation.loops.threshold import presumed_verdicts, propose_threshold
+from vpr.evaluation.loops.threshold import presumed_labels, propose_threshold
 from vpr.evaluation.loops.truth import RIGHT, WRONG, judge_by_gps, judge_by_matrix, judge_by_poses
 from vpr.frame import Frame
 from vpr.geometry import GpsFix, as_pose
-from vpr.jobs.scoring import Reference, score_run
+from vpr.jobs.scoring import score_run
 from vpr.matching.constraint import Constraint
 from vpr.report.trajectory import write_tum
 
@@ -96,7 +97,7 @@ def test_a_matrix_may_come_in_any_form(tmp_path):
     np.savetxt(tmp_path / "lower.txt", TWO_LAPS)
     for name in ("upper.MAT", "full.csv", "lower.txt"):
         judgement = judge_by_matrix(run, tmp_path / name, 0, 30)
-        assert (judgement.revisits.sum(), judgement.verdicts[70]) == (40, RIGHT)
+        assert (judgement.revisits.sum(), judgement.labels[70]) == (40, RIGHT)
 
     np.save(tmp_path / "small.npy", TWO_LAPS[:90, :90])
     np.save(tmp_path / "pickled.npy", np.array([{}]))
@@ -122,7 +123,7 @@ def test_published_matrices(tmp_path, data, name, revisits):
         query: (int(truth[query].argmax()), 0.9) for query in np.flatnonzero(truth.any(axis=1)).tolist()
     }
     judgement = judge_by_matrix(read_run(write_run(tmp_path, plain(len(truth)), matches)), data / name, 0, 30)
-    assert judgement.revisits.sum() == (judgement.verdicts == RIGHT).sum() == revisits
+    assert judgement.revisits.sum() == (judgement.labels == RIGHT).sum() == revisits
 
 
 @given(
@@ -146,8 +147,8 @@ def test_judging_by_poses_agrees_with_comparing_every_pair(tmp_path_factory, see
         left = [(apart[query, other:query] > radius + ignore).any() for other in range(query)]
         returns = (apart[query, :query] <= radius) & facing[query, :query] & left
         assert judgement.revisits[query] == returns.any()
-        assert (judgement.verdicts[query] == RIGHT) == returns[match]
-        assert (judgement.verdicts[query] == WRONG) == (apart[query, match] > radius + ignore)
+        assert (judgement.labels[query] == RIGHT) == returns[match]
+        assert (judgement.labels[query] == WRONG) == (apart[query, match] > radius + ignore)
 
 
 def test_gps_as_the_reference_with_missing_fixes(tmp_path):
@@ -158,7 +159,7 @@ def test_gps_as_the_reference_with_missing_fixes(tmp_path):
     run = read_run(write_run(tmp_path, frames, {5: (3, 0.9), 6: (1, 0.9), 7: (2, 0.9)}))
     judgement = judge_by_gps(run, 5, 5)
     assert judgement.revisits.tolist() == [False] * 5 + [True] * 3
-    assert judgement.verdicts[5:].tolist() == [0, RIGHT, WRONG]
+    assert judgement.labels[5:].tolist() == [0, RIGHT, WRONG]
 
 
 def test_bad_requests_get_one_line(tmp_path, cli):
@@ -186,11 +187,11 @@ def test_only_a_reference_lowers_the_threshold_and_a_third_lap_may_match_either(
     second = {query: (query - 150, 0.6) for query in range(150, 300)}
     third = {query: (query - 150 * (1 + query // 4 % 2), 0.6) for query in range(300, 400)}
     run = read_run(write_run(tmp_path, plain(400), second | third | {90: (7, 0.1)}))
-    verdicts = presumed_verdicts(run)
-    assert (verdicts[150:] == RIGHT).all() and verdicts[90] == WRONG
+    labels = presumed_labels(run)
+    assert (labels[150:] == RIGHT).all() and labels[90] == WRONG
     assert (
         0.1
-        < propose_threshold(run, verdicts, 0.0).threshold
+        < propose_threshold(run, labels, 0.0).threshold
         < 0.5
-        == propose_threshold(run, verdicts, 0.5).threshold
+        == propose_threshold(run, labels, 0.5).threshold
     )

@@ -26,6 +26,6 @@ def demo(
     from vpr.jobs.demo import record_drive
 
     settings, drive = resolve_settings(preset, config, assignments), Drive(rate, laps=laps, seed=seed)
-    bag = record_drive(drive, ros, out, config or (), track)
+    bag = record_drive(drive, out, ros=ros, protect=config or (), progress=track)
     print(f"{'Recorded':9}{bag}: {drive.travelled[-1]:.0f} m of rendered streets, from day to dusk")
     replay(bag, settings, bag.parent, truth=drive.truth[:, :3, 3])

@@ -6,13 +6,12 @@ from typing import Annotated
 import typer
 
 from vpr.cli.options import Out
-
-SLACK, RECENT, HEADING = 8, 30, 45.0
+from vpr.evaluation.loops.reference import Reference
 
 Truth = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Square 0/1 matrix of revisits: .mat, .npy or text.")
 ]
-Reference = Annotated[
+Poses = Annotated[
     Path | None, typer.Option("--poses", metavar="FILE", help="Reference poses: TUM, KITTI or CSV.")
 ]
 Gps = Annotated[bool, typer.Option("--gps", help="Take the run's own GPS fixes as the reference.")]
@@ -33,12 +32,12 @@ Ignore = Annotated[
 def eval_loops(
     run_dir: Annotated[Path, typer.Argument(help="The results of `vpr run` or `vpr demo`.")],
     truth: Truth = None,
-    poses: Reference = None,
+    poses: Poses = None,
     gps: Gps = False,
-    slack: Slack = SLACK,
-    recent: Recent = RECENT,
+    slack: Slack = Reference.slack,
+    recent: Recent = Reference.recent,
     radius: Radius = None,
-    heading: Heading = HEADING,
+    heading: Heading = Reference.heading,
     ignore: Ignore = None,
     out: Out = None,
 ) -> None:
@@ -46,7 +45,7 @@ def eval_loops(
     from vpr.jobs import scoring
     from vpr.report.loop_page import headline, pose_rows
 
-    reference = scoring.Reference(truth, poses, gps, slack, recent, radius, heading, ignore)
+    reference = Reference(truth, poses, gps, slack, recent, radius, heading, ignore)
     metrics, notes, page = scoring.score_run(run_dir, reference, out)
     counts = "{loops} at threshold {threshold:g}: {right} right, {false} false, {ignored} ignored"
     rows = [

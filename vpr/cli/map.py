@@ -24,9 +24,9 @@ def _say(lines: list[str]) -> None:
 @app.command()
 def info(path: MapFile, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """Say what a map holds."""
-    from vpr.database.summary import summarise
+    from vpr.jobs.inspection import map_info
 
-    summary = summarise(path)
+    summary = map_info(path)
     if as_json:
         print(json.dumps(summary, indent=2))
         return
@@ -65,7 +65,8 @@ def build(
     from vpr.jobs import maps
 
     flags = {"source.geotags": geotags, "evaluation.scheduler": scheduler}
-    _say(maps.build(folders, target, recording, resolve_settings(preset, config, assignments, flags), track))
+    settings = resolve_settings(preset, config, assignments, flags)
+    _say(maps.build(folders, target, settings, recording=recording, progress=track))
 
 
 @app.command()
@@ -84,18 +85,20 @@ def merge(
     """
     from vpr.jobs import maps
 
-    _say(maps.merge(sources, target, resolve_settings(None, config, assignments), not apart, track))
+    _say(
+        maps.merge(
+            sources, target, resolve_settings(None, config, assignments), join=not apart, progress=track
+        )
+    )
     info(target)
 
 
 @app.command()
 def verify(path: MapFile) -> None:
     """Read the whole of a map, and fail if any of it is damaged."""
-    from vpr.database import salvage
+    from vpr.jobs.inspection import verify_map
 
-    places, checked = salvage.verify(path)
-    verdict = "all sound" if checked else "in a sound structure; format 1 has no checksums to compare"
-    print(printable(f"{path}: {places} places, {verdict}"))
+    _say([verify_map(path)])
 
 
 @app.command()
@@ -110,12 +113,10 @@ def salvage(
 
     Encoder settings are needed only if the map has lost its own.
     """
-    import vpr
     from vpr.jobs import maps
 
     settings = resolve_settings(preset, config, assignments)
-    given = vpr.Encoder(settings) if preset or settings.encoder.model_fields_set else None
-    _say(maps.salvage(path, target, settings, given, track))
+    _say(maps.salvage(path, target, settings, use_encoder=bool(preset), progress=track))
     info(target)
 
 
@@ -124,7 +125,7 @@ def export(path: MapFile, out: Out = None, config: Config = None, assignments: A
     """Write the places as CSV and GeoJSON, their vectors as .npy and their graph as g2o."""
     from vpr.jobs import maps
 
-    _say(maps.export(path, out, resolve_settings(None, config, assignments), track))
+    _say(maps.export(path, resolve_settings(None, config, assignments), out, progress=track))
 
 
 @app.command("set-poses")
@@ -138,4 +139,4 @@ def set_poses(
     """Fix a recording's places at your own system's poses, which then define the map's frame."""
     from vpr.jobs import maps
 
-    _say(maps.set_poses(path, file, recording, resolve_settings(None, None, None)))
+    _say(maps.set_poses(path, file, recording=recording))

@@ -7,7 +7,6 @@ import typer
 
 from vpr.cli.options import Assignments, Config, Preset, resolve_settings
 from vpr.cli.terminal import printable
-from vpr.jobs.interruption import Interruption
 
 
 def serve(
@@ -28,22 +27,9 @@ def serve(
     if cpp:
         print(Path(__file__).resolve().parents[1] / "serve" / "cpp")
         return
-    from vpr.jobs.realtime import prepare_for_real_time
-    from vpr.loops.detector import LoopDetector
-    from vpr.serve import server
-    from vpr.serve.session import Shared
-    from vpr.sources.calibration import Calibration
+    from vpr.serve.service import serve_detector
 
-    def say(line: str) -> None:
-        print(printable(line), flush=True)
-
-    settings, interruption = resolve_settings(preset, config, assignments), Interruption()
-    Calibration(settings.source)  # A bad file is refused now, not for each client.
-    with (
-        interruption.deferred(),
-        server.listening(path := path.expanduser()) as listener,
-        LoopDetector(settings, map_path, read_only=localise) as detector,
-    ):
-        prepare_for_real_time(detector)
-        say(f"Ready on {path}, with {len(detector.database)} places" + ", and no map file" * (not map_path))
-        server.serve(listener, Shared(detector, say), lambda: interruption.signal)
+    settings = resolve_settings(preset, config, assignments)
+    serve_detector(
+        path.expanduser(), settings, map_path, localise, lambda line: print(printable(line), flush=True)
+    )

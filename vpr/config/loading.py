@@ -92,8 +92,18 @@ def checked_settings(given: object) -> Settings:
 
 
 def dump_settings(settings: Settings) -> str:
-    """YAML that `load_settings` reads back."""
-    return yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+    """YAML that `load_settings` reads back: only what differs from the defaults, which can then improve."""
+    changed = _differences(settings.model_dump(mode="json"), Settings().model_dump(mode="json"))
+    body = yaml.safe_dump(changed, sort_keys=False, allow_unicode=True) if changed else ""
+    return "# What differs from the defaults; `vpr settings --config FILE` lists the rest.\n" + body
+
+
+def _differences(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _differences(value, defaults[name]) if isinstance(defaults[name], dict) else value
+        for name, value in values.items()
+        if value != defaults[name]
+    }
 
 
 class _StrictLoader(yaml.SafeLoader):

@@ -26,7 +26,7 @@ _SAME_PASS = 60.0  # Seconds. A neighbouring frame is too easy a positive to tea
 Tensor = Any
 
 
-class Sighting(NamedTuple):
+class GeotaggedImage(NamedTuple):
     image: np.ndarray
     position: np.ndarray  # Cartesian metres.
     traverse: str = ""
@@ -35,7 +35,7 @@ class Sighting(NamedTuple):
 
 def finetune(
     model: Model,
-    sightings: Iterable[Sighting],
+    geotagged: Iterable[GeotaggedImage],
     source: FeatureSource,
     seed: int = 0,
     track: Callable[[range], Iterable[int]] = iter,
@@ -44,7 +44,7 @@ def finetune(
     settings, random = source.settings.netvlad, np.random.default_rng(seed)
     import_extra("torch", "learned")
     with tempfile.TemporaryFile() as file:
-        features, seen = _spool(sightings, source, model.arrays["projection"], file, random)
+        features, seen = _spool(geotagged, source, model.arrays["projection"], file, random)
         pairs = Pairs(seen, settings)
         learner = _Learner(model, features, settings, source.settings.signed_power)
         losses = [learner.epoch(pairs, random) for _ in track(range(settings.epochs))]
@@ -53,15 +53,15 @@ def finetune(
 
 
 def _spool(
-    sightings: Iterable[Sighting],
+    geotagged: Iterable[GeotaggedImage],
     source: FeatureSource,
     projection: np.ndarray,
     file: IO[bytes],
     random: np.random.Generator,
-) -> tuple[np.ndarray, list[Sighting]]:
-    """Images x features x dimensions, padded with zero rows; and the sightings without their images."""
+) -> tuple[np.ndarray, list[GeotaggedImage]]:
+    """Images x features x dimensions, padded with zero rows; and the geotagged without their images."""
     settings, seen = source.settings, []
-    working = (each._replace(image=source.working_image(each.image)) for each in sightings)
+    working = (each._replace(image=source.working_image(each.image)) for each in geotagged)
     usable = (each for each in working if not is_blank(to_grey(each.image)))
     block = np.zeros((_FEATURES, min(settings.local_dimensions, source.dimension)), np.float16)
     for batch in batches(usable, source.batch):
@@ -84,7 +84,7 @@ def _spool(
 class Pairs:
     """A near image may face the other way, so only the most similar one is taken to show the place."""
 
-    def __init__(self, seen: Sequence[Sighting], settings: NetVladSettings) -> None:
+    def __init__(self, seen: Sequence[GeotaggedImage], settings: NetVladSettings) -> None:
         from scipy.spatial import KDTree
 
         self._positions, self._far = np.array([each.position for each in seen]), settings.negative_radius

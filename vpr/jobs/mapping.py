@@ -29,7 +29,7 @@ _OWN_GEOTAG = "own geotag"  # An empty attachment: the position is the photo's, 
 
 
 @dataclass
-class Tally:
+class Outcomes:
     counts: Counter[str] = field(default_factory=Counter)
     first: dict[str, str] = field(default_factory=dict)
 
@@ -44,11 +44,11 @@ class Tally:
         ]
 
 
-class _Finding(NamedTuple):
+class _Examined(NamedTuple):
     outcome: str
     example: object = ""
     new: tuple[Place, Description, dict[str, bytes]] | None = None
-    twin: Place | None = None  # The same photo at its old position.
+    earlier: Place | None = None  # The same photo at its old position.
 
 
 class PhotoFolder:
@@ -70,46 +70,46 @@ class PhotoFolder:
         pose = as_pose([name.east, name.north, 0]) if name else self._source.pose_of(index)
         return Place(index, recording, stamp, pose, gps, self._source.name_of(index)), bool(listed)
 
-    def add_to(self, detector: LoopDetector, recording: str, tally: Tally) -> Iterator[Path]:
+    def add_to(self, detector: LoopDetector, recording: str, outcomes: Outcomes) -> Iterator[Path]:
         """Yield each photo when it is dealt with. One that the recording holds is not added again."""
         database, known = detector.database, defaultdict(list)
         self._source.preferred_side = database.encoder.preferred_side
         for place in database.newest(recording):
             known[place.name].append(place.key)
 
-        def examine(numbered: tuple[int, Description | VprError]) -> _Finding:
+        def examine(numbered: tuple[int, Description | VprError]) -> _Examined:
             index, description = numbered
             if isinstance(description, VprError):
-                return _Finding("skipped as unreadable", description)
+                return _Examined("skipped as unreadable", description)
             if description.blank:
-                return _Finding("skipped as blank", self.paths[index])
+                return _Examined("skipped as blank", self.paths[index])
             place, listed = self._place(index, recording)
-            twin = _same_photo(database, known.get(place.name, []), description)
-            if twin:
-                found = place = replace(place, pose=twin.pose if place.pose is None else place.pose)
-                was_listed = database.attachment(twin.key, _OWN_GEOTAG) is None
-                if twin.gps and not listed and (was_listed or not place.gps):
-                    place, listed = replace(place, gps=twin.gps), was_listed
-                if _position(twin) == _position(place):
+            earlier = _same_photo(database, known.get(place.name, []), description)
+            if earlier:
+                found = place = replace(place, pose=earlier.pose if place.pose is None else place.pose)
+                was_listed = database.attachment(earlier.key, _OWN_GEOTAG) is None
+                if earlier.gps and not listed and (was_listed or not place.gps):
+                    place, listed = replace(place, gps=earlier.gps), was_listed
+                if _position(earlier) == _position(place):
                     if found.gps and _position(found) != _position(place):
-                        return _Finding("kept at a saved position, which only --geotags changes", place.name)
-                    return _Finding("already in the map")
+                        return _Examined("kept at a saved position, which only --geotags changes", place.name)
+                    return _Examined("already in the map")
             frame = self._source.load(index)
             described = database.encoder.with_landmarks(description, frame.image)
             attachments = detector.attachments(frame) | ({} if listed else {_OWN_GEOTAG: b""})
-            outcome = "moved to a new position" if twin else "added"
-            return _Finding(outcome, "", (place, described, attachments), twin)
+            outcome = "moved to a new position" if earlier else "added"
+            return _Examined(outcome, "", (place, described, attachments), earlier)
 
         descriptions = describe_files(database.encoder, self.paths, self._settings)
-        with closing(descriptions), closing(ahead(examine, enumerate(descriptions))) as findings:
-            for path, (outcome, example, new, twin) in zip(self.paths, findings, strict=True):
-                tally.note(outcome, example)
+        with closing(descriptions), closing(ahead(examine, enumerate(descriptions))) as examined:
+            for path, (outcome, example, new, earlier) in zip(self.paths, examined, strict=True):
+                outcomes.note(outcome, example)
                 if new:
                     database.add(self._continuing(database, *new[:2]), *new[1:])
                     if new[0].gps is None and new[0].pose is None:
-                        tally.note("without a position (none in EXIF, an @ name or --geotags)", path)
-                if twin:
-                    database.remove(twin.key)
+                        outcomes.note("without a position (none in EXIF, an @ name or --geotags)", path)
+                if earlier:
+                    database.remove(earlier.key)
                 yield path
 
     def _continuing(self, database: PlaceDatabase, place: Place, description: Description) -> Place:

@@ -18,10 +18,11 @@ from vpr.database.salvage import Remains
 from vpr.encoding.encoder import Encoder
 from vpr.errors import VprError
 from vpr.graph.graph import PoseGraph
-from vpr.jobs.mapping import PhotoFolder, Tally
-from vpr.jobs.pairs import Track
+from vpr.jobs.job import DEFAULTS, job
+from vpr.jobs.mapping import Outcomes, PhotoFolder
 from vpr.loops.detector import LoopDetector
 from vpr.loops.joining import Joiner
+from vpr.progress import Progress, silently
 from vpr.report.map_export import FILES, export_map
 from vpr.report.output import prepare_output
 from vpr.sources.poses import read_poses
@@ -45,23 +46,37 @@ def _evictions(database: PlaceDatabase) -> list[str]:
     return [f"{database.evicted} evicted, to stay within database.capacity"] * bool(database.evicted)
 
 
+@job
 def build(
-    folders: Sequence[Path], target: Path, recording: str | None, settings: Settings, track: Track
+    folders: Sequence[Path],
+    target: Path,
+    settings: Settings = DEFAULTS,
+    *,
+    recording: str | None = None,
+    progress: Progress = silently,
 ) -> list[str]:
-    sources, tally = [PhotoFolder(folder, settings) for folder in folders], Tally()
+    sources, outcomes = [PhotoFolder(folder, settings) for folder in folders], Outcomes()
     with LoopDetector(settings, target) as detector:
         database = detector.database
         for source in sources:
             name = recording or source.folder.resolve().name
-            for _ in track(source.add_to(detector, name, tally), name, len(source.paths)):
+            for _ in progress(source.add_to(detector, name, outcomes), name, len(source.paths)):
                 pass
         database.settle()
-    if all(outcome.startswith("skipped") for outcome in tally.counts):
-        raise VprError(f"no photo could be used: {'; '.join(tally.lines())}")
-    return [*tally.lines(), *_evictions(database), f"{target}: {len(database)} places"]
+    if all(outcome.startswith("skipped") for outcome in outcomes.counts):
+        raise VprError(f"no photo could be used: {'; '.join(outcomes.lines())}")
+    return [*outcomes.lines(), *_evictions(database), f"{target}: {len(database)} places"]
 
 
-def merge(sources: Sequence[Path], target: Path, settings: Settings, join: bool, track: Track) -> list[str]:
+@job
+def merge(
+    sources: Sequence[Path],
+    target: Path,
+    settings: Settings = DEFAULTS,
+    *,
+    join: bool = True,
+    progress: Progress = silently,
+) -> list[str]:
     with ExitStack() as stack:
         merged = stack.enter_context(new_map(target, settings.database, common_encoder(sources)))
         graph = stack.enter_context(closing(PoseGraph(merged, settings.graph)))
@@ -71,7 +86,7 @@ def merge(sources: Sequence[Path], target: Path, settings: Settings, join: bool,
             for each, path in zip(maps, sources, strict=True)
         ]
         keys = [
-            dict(track(merged.absorb(each.database, renamed), "Merging", len(each.database)))
+            dict(progress(merged.absorb(each.database, renamed), "Merging", len(each.database)))
             for each, renamed in zip(maps, names, strict=True)
         ]
         # Only now, so that a loop can pass from a place that had no room to one that had.
@@ -83,7 +98,7 @@ def merge(sources: Sequence[Path], target: Path, settings: Settings, join: bool,
                 continue
             source = maps[later].database
             joiner = Joiner(source, maps[earlier].database, settings)
-            for place in track(source, "Finding loops", len(source)):
+            for place in progress(source, "Finding loops", len(source)):
                 if (loop := joiner.crossing(place)) and loop.match.key in keys[earlier]:
                     found += graph.add_loop(keys[later][place.key], keys[earlier][loop.match.key], *loop.edge)
         graph.settle()
@@ -104,25 +119,41 @@ def _frames(database: PlaceDatabase, graph: PoseGraph) -> list[str]:
     return [f"{held} loops are held back"] * bool(held) + lines
 
 
-def salvage(path: Path, target: Path, settings: Settings, given: Encoder | None, track: Track) -> list[str]:
+@job
+def salvage(
+    path: Path,
+    target: Path,
+    settings: Settings = DEFAULTS,
+    *,
+    use_encoder: bool = False,
+    progress: Progress = silently,
+) -> list[str]:
+    """For a map that has lost its encoder, give encoder settings, or `use_encoder` for the default ones."""
+    given = Encoder(settings) if use_encoder or settings.encoder.model_fields_set else None
     with reading(path, lenient=True) as reader:
         remains = Remains(reader, path)
         with new_map(target, settings.database, remains.encoder(given)) as database:
-            for _ in track(remains.copy_to(database), "Salvaging", len(remains.keys)):
+            for _ in progress(remains.copy_to(database), "Salvaging", len(remains.keys)):
                 pass
     return [*(f"{count} {outcome}" for outcome, count in remains.counts.items()), *_evictions(database)]
 
 
-def export(path: Path, out: Path | None, settings: Settings, track: Track) -> list[str]:
+@job
+def export(
+    path: Path, settings: Settings = DEFAULTS, out: Path | None = None, *, progress: Progress = silently
+) -> list[str]:
     with _opened(path, settings) as (database, graph):
         folder = prepare_output(out, "export", FILES, [path])
         places = export_map(database, graph, folder, settings.graph.convention)
-        count = sum(1 for _ in track(places, "Exporting", len(database)))
+        count = sum(1 for _ in progress(places, "Exporting", len(database)))
         written = ", ".join(name for name in FILES if (folder / name).exists())
         return [*_frames(database, graph), f"{count} places in {folder}: {written}"]
 
 
-def set_poses(path: Path, file: Path, recording: str | None, settings: Settings) -> list[str]:
+@job
+def set_poses(
+    path: Path, file: Path, settings: Settings = DEFAULTS, *, recording: str | None = None
+) -> list[str]:
     """By stamp, or by name if the table has names."""
     table = read_poses(file)
     if table.stamps is None and table.names is None:

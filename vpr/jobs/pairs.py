@@ -1,6 +1,6 @@
 """Which photos of a folder are worth matching, for structure from motion."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,11 +11,14 @@ from vpr.config.database import MAX_PLACES
 from vpr.database.place import Place
 from vpr.encoding.description import Description
 from vpr.errors import VprError
+from vpr.jobs.job import DEFAULTS, job
 from vpr.loops.detector import LoopDetector
 from vpr.parallel import ahead
+from vpr.progress import Progress, silently
+from vpr.report.output import check_output, prepare_output, write_config, write_json
 from vpr.sources.images import find_images, read_image
 
-Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
+_FILES = ("pairs.txt", "config.yaml", "summary.json")
 
 
 @dataclass
@@ -25,12 +28,36 @@ class Pairing:
     problems: list[str] = field(default_factory=list)  # Why each photo that is left out was.
 
 
+@job
+def write_pairs(
+    folder: Path,
+    settings: Settings = DEFAULTS,
+    out: Path | None = None,
+    *,
+    top: int = 20,
+    queries: Path | None = None,
+    protect: Sequence[Path] = (),
+    progress: Progress = silently,
+) -> tuple[Path, Pairing]:
+    """`vpr pairs`. Also returns the path of pairs.txt."""
+    check_output(out, _FILES, protect)
+    found = find_pairs(folder, top, settings, queries, progress)
+    results = prepare_output(out, "pairs", _FILES)
+    lines = "".join(f"{first} {second}\n" for first, second in found.pairs)
+    (results / "pairs.txt").write_text(lines, "utf-8", "surrogateescape")
+    write_config(results, settings)
+    summary = {"folder": folder, "photos": found.photos, "pairs": len(found.pairs), "skipped": found.problems}
+    write_json(results / "summary.json", summary)
+    return results / "pairs.txt", found
+
+
+@job
 def find_pairs(
     folder: Path,
-    top: int,
-    settings: Settings,
+    top: int = 20,
+    settings: Settings = DEFAULTS,
     queries: Path | None = None,
-    track: Track = lambda items, label, total: items,
+    progress: Progress = silently,
 ) -> Pairing:
     """Pair each photo with the `top` most like it. No pair comes twice, in either order.
 
@@ -64,7 +91,7 @@ def find_pairs(
                     return error.with_traceback(None)
 
             with closing(ahead(attempt, chosen)) as outcomes:
-                for name, outcome in zip(chosen, track(outcomes, label, len(chosen)), strict=True):
+                for name, outcome in zip(chosen, progress(outcomes, label, len(chosen)), strict=True):
                     if isinstance(outcome, VprError):
                         problems[name] = str(outcome)
                     else:

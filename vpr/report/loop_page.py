@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from vpr.evaluation.loops.runs import RunRecord
-from vpr.evaluation.loops.scores import Curve
-from vpr.evaluation.loops.truth import IGNORED, RIGHT, WRONG, Judgement
+from vpr.evaluation.loops.scores import PrecisionRecall
+from vpr.evaluation.loops.truth import IGNORED, RIGHT, WRONG, GroundTruth
 from vpr.report.chart import Chart, Series
 from vpr.report.page import render
 from vpr.sampling import spread
@@ -43,7 +43,7 @@ def pose_rows(metrics: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def write_loop_page(
-    path: Path, name: str, run: RunRecord, judgement: Judgement, curve: Curve, metrics: dict[str, Any]
+    path: Path, name: str, run: RunRecord, truth: GroundTruth, curve: PrecisionRecall, metrics: dict[str, Any]
 ) -> None:
     used = np.array([metrics["recall"], metrics["precision"]], float)
     trade = [
@@ -53,7 +53,7 @@ def write_loop_page(
     points = np.column_stack([run.ids, run.scores])
 
     def dots(verdict: int) -> np.ndarray:
-        return spread(points[(judgement.verdicts == verdict) & (run.matches >= 0)], _MOST_POINTS)
+        return spread(points[(truth.labels == verdict) & (run.matches >= 0)], _MOST_POINTS)
 
     scores = [
         Series("ignored", dots(IGNORED), "dots", "grey"),

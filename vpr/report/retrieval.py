@@ -7,7 +7,7 @@ from typing import Any
 
 from vpr.config import Settings
 from vpr.evaluation.retrieval.evaluate import Evaluation
-from vpr.evaluation.retrieval.metrics import Score, judge
+from vpr.evaluation.retrieval.metrics import SubsetScore, judge
 from vpr.report.output import COMMON_FILES, CsvWriter, path_cell, write_config, write_json
 
 FILES = (*COMMON_FILES, "predictions.csv", "metrics.json")
@@ -17,10 +17,10 @@ def write_results(folder: Path, evaluation: Evaluation, settings: Settings, sour
     """Everything but the page. `source` says what was scored, for the summary."""
     split, before = evaluation.split, evaluation.scores_before
     _write_predictions(folder / "predictions.csv", evaluation)
-    tracks: dict[str, dict[str, Any]] = {}
+    subsets: dict[str, dict[str, Any]] = {}
     for index, score in enumerate(evaluation.scores):
-        tracks[score.track] = {"denominator": score.denominator, "without_positive": score.without_positive}
-        tracks[score.track] |= _as_json(score) | (
+        subsets[score.subset] = {"denominator": score.denominator, "without_positive": score.without_positive}
+        subsets[score.subset] |= _as_json(score) | (
             {"before_rerank": _as_json(before[index])} if before else {}
         )
     protocol = {
@@ -38,7 +38,7 @@ def write_results(folder: Path, evaluation: Evaluation, settings: Settings, sour
         "rerank": evaluation.settings.rerank if before else 0,
     }
     write_json(
-        folder / "metrics.json", protocol | method | tracks[split.tracks[0].name] | {"subsets": tracks}
+        folder / "metrics.json", protocol | method | subsets[split.subsets[0].name] | {"subsets": subsets}
     )
     counts = ("unreadable", "blank", "cached", "dimension", "bytes_per_place", "seconds")
     summary = {name: getattr(evaluation, name) for name in counts}
@@ -54,7 +54,7 @@ def headline(evaluation: Evaluation) -> str:
     )
 
 
-def figures(score: Score) -> dict[str, float]:
+def figures(score: SubsetScore) -> dict[str, float]:
     """The protocol's main figure comes first."""
     recall = {f"Recall@{n}": value for n, value in score.recall.items()}
     return score.precision | recall if "mAP" in score.precision else recall | score.precision
@@ -65,7 +65,7 @@ def percentage(value: float) -> str:
 
 
 def score_table(evaluation: Evaluation) -> list[list[str]]:
-    """A header, then each track before and after re-ranking."""
+    """A header, then each subset before and after re-ranking."""
     stages = {"search": evaluation.scores}
     if evaluation.scores_before:
         stages = {
@@ -78,7 +78,7 @@ def score_table(evaluation: Evaluation) -> list[list[str]]:
         for stage, scores in stages.items():
             score = scores[index]
             cells = (percentage(figures(score).get(column, math.nan)) for column in columns)
-            rows.append([score.track, stage, f"{score.denominator:,}", *cells])
+            rows.append([score.subset, stage, f"{score.denominator:,}", *cells])
     return rows
 
 
@@ -106,7 +106,7 @@ def aligned(rows: Sequence[Sequence[str]], text_columns: int) -> str:
     )
 
 
-def _as_json(score: Score) -> dict[str, Any]:
+def _as_json(score: SubsetScore) -> dict[str, Any]:
     return {"recall": score.recall, **score.precision}
 
 
@@ -114,7 +114,7 @@ def _write_predictions(path: Path, evaluation: Evaluation) -> None:
     split, depth = evaluation.split, max(evaluation.settings.recall_at)
     with CsvWriter(path, ["query", "rank", "match", "score", "similarity", "right", "metres"]) as file:
         for query, ranking in enumerate(evaluation.rankings):
-            ranking, right = judge(split, split.tracks[0], query, ranking, depth)
+            ranking, right = judge(split, split.subsets[0], query, ranking, depth)
             ranking, name = ranking[:depth], path_cell(split.queries[query].path)
             metres = split.positions.distances(query, ranking.matches).round(2) if split.positions else None
             for rank, match in enumerate(ranking.matches):

@@ -4,8 +4,8 @@ import base64
 from collections.abc import Sequence
 from pathlib import Path
 
-from vpr.evaluation.retrieval.comparison import Entry
-from vpr.evaluation.retrieval.metrics import Score
+from vpr.evaluation.retrieval.comparison import MethodResult
+from vpr.evaluation.retrieval.metrics import SubsetScore
 from vpr.report.output import COMMON_FILES, CsvWriter, write_json
 from vpr.report.page import render
 from vpr.report.retrieval import figures, headline, notes, percentage
@@ -14,7 +14,7 @@ FILES = (*COMMON_FILES, "compare.csv", "compare.png")
 _COSTS = {"encode ms": ",.1f", "dimensions": ",", "bytes a place": ","}
 
 
-def write_comparison(folder: Path, entries: Sequence[Entry], title: str) -> None:
+def write_comparison(folder: Path, entries: Sequence[MethodResult], title: str) -> None:
     rows = [_row(entry) for entry in entries]
     with CsvWriter(folder / "compare.csv", ["method", *rows[0]]) as file:
         for entry, row in zip(entries, rows, strict=True):
@@ -36,12 +36,12 @@ def write_comparison(folder: Path, entries: Sequence[Entry], title: str) -> None
     )
 
 
-def caption(entries: Sequence[Entry]) -> str:
+def caption(entries: Sequence[MethodResult]) -> str:
     first = entries[0].evaluation
     return f"{headline(first)}, of which {first.scores[0].denominator:,} are scored"
 
 
-def remarks(entries: Sequence[Entry]) -> list[str]:
+def remarks(entries: Sequence[MethodResult]) -> list[str]:
     """A note that holds for only some of the methods names them."""
     names: dict[str, list[str]] = {}
     for entry in entries:
@@ -50,17 +50,17 @@ def remarks(entries: Sequence[Entry]) -> list[str]:
     return [note if len(who) == len(entries) else f"{', '.join(who)}: {note}" for note, who in names.items()]
 
 
-def table(entries: Sequence[Entry]) -> list[list[str]]:
+def table(entries: Sequence[MethodResult]) -> list[list[str]]:
     rows = [_row(entry) for entry in entries]
     cells = [[format(v, _COSTS[k]) if k in _COSTS else percentage(v) for k, v in row.items()] for row in rows]
     return [["method", *rows[0]], *([entry.name, *row] for entry, row in zip(entries, cells, strict=True))]
 
 
-def _main_figure(score: Score) -> tuple[str, float]:
+def _main_figure(score: SubsetScore) -> tuple[str, float]:
     return next(iter(figures(score).items()))
 
 
-def _row(entry: Entry) -> dict[str, float]:
+def _row(entry: MethodResult) -> dict[str, float]:
     evaluation = entry.evaluation
     name, before = _main_figure((evaluation.scores_before or evaluation.scores)[0])
     costs = entry.encode_milliseconds, evaluation.dimension, evaluation.bytes_per_place
@@ -71,7 +71,7 @@ def _row(entry: Entry) -> dict[str, float]:
     }
 
 
-def _plot(path: Path, entries: Sequence[Entry]) -> None:
+def _plot(path: Path, entries: Sequence[MethodResult]) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 

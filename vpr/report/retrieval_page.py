@@ -85,15 +85,15 @@ def _curve_points(curve: np.ndarray) -> np.ndarray:
 
 def _answers(evaluation: Evaluation) -> list[_Answer]:
     split, answers = evaluation.split, []
-    track, depth = split.tracks[0], max(evaluation.settings.recall_at)
-    for query in track.queries:
-        ranking, right = judge(split, track, query, evaluation.rankings[query], depth)
+    subset, depth = split.subsets[0], max(evaluation.settings.recall_at)
+    for query in subset.queries:
+        ranking, right = judge(split, subset, query, evaluation.rankings[query], depth)
         if not len(right):
             continue
         positive, rank = None, None
         if right.any():
             positive, rank = int(ranking.matches[right.argmax()]), int(right.argmax()) + 1
-        elif len(positives := track.positives(query)):
+        elif len(positives := subset.positives(query)):
             positives = positives[split.keep(query, positives)] if split.keep else positives
             apart = (
                 split.positions.distances(query, positives)

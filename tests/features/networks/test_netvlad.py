@@ -12,7 +12,7 @@ from tests.features.networks.support import units
 from tests.scenes import mural
 from vpr import Encoder, LocalFeatures, VprError, aggregate, fit_model, load_settings
 from vpr.config.network import NetVladSettings
-from vpr.encoding.finetuning import Pairs, Sighting
+from vpr.encoding.finetuning import GeotaggedImage, Pairs
 
 NETVLAD = ["--set", "encoder.aggregation=netvlad", "--set", "encoder.words=8", "--set", "encoder.side=96"]
 
@@ -48,8 +48,8 @@ def test_sde_tells_apart_the_same_features_differently_spread(start):
 
 def test_a_positive_comes_from_another_pass():
     def positives(*seen):
-        sightings = [Sighting(None, np.array([x, 0, 0]), *rest) for x, *rest in seen]
-        return [near.tolist() for near in Pairs(sightings, NetVladSettings()).positives]
+        geotagged = [GeotaggedImage(None, np.array([x, 0, 0]), *rest) for x, *rest in seen]
+        return [near.tolist() for near in Pairs(geotagged, NetVladSettings()).positives]
 
     assert positives((0, "a"), (1, "a"), (10.5, "b"), (99, "b")) == [[], [2], [1], []]
     assert positives((0, "", 0), (1, "", 1), (2, "", 100), (99, "", 150)) == [[2], [2], [0, 1], []]

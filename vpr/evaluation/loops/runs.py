@@ -31,8 +31,12 @@ class RunRecord:
     bodies: np.ndarray  # ... and between the bodies.
 
 
+def is_run(folder: Path) -> bool:
+    return (folder / "frames.csv").is_file() and (folder / "summary.json").is_file()
+
+
 def read_run(folder: Path) -> RunRecord:
-    if not (folder / "frames.csv").is_file() or not (folder / "summary.json").is_file():
+    if not is_run(folder):
         raise VprError(f"{folder} has no frames.csv and summary.json; give the --out folder of `vpr run`")
     try:
         threshold = float(json.loads((folder / "summary.json").read_bytes())["threshold"])

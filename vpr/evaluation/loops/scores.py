@@ -7,11 +7,11 @@ import numpy as np
 
 from vpr.evaluation.loops.poses import PoseErrors
 from vpr.evaluation.loops.runs import RunRecord
-from vpr.evaluation.loops.truth import IGNORED, RIGHT, WRONG, Judgement
+from vpr.evaluation.loops.truth import IGNORED, RIGHT, WRONG, GroundTruth
 
 
 @dataclass(frozen=True)
-class Curve:
+class PrecisionRecall:
     """One point for each distinct score, highest first: what accepting that score and above would give."""
 
     thresholds: np.ndarray
@@ -19,20 +19,20 @@ class Curve:
     recall: np.ndarray
 
 
-def precision_recall_curve(run: RunRecord, judgement: Judgement) -> Curve:
-    judged = np.flatnonzero(judgement.verdicts != IGNORED)
+def precision_recall_curve(run: RunRecord, truth: GroundTruth) -> PrecisionRecall:
+    judged = np.flatnonzero(truth.labels != IGNORED)
     judged = judged[np.argsort(-run.scores[judged], kind="stable")]
-    scores, right = run.scores[judged], judgement.verdicts[judged] == RIGHT
+    scores, right = run.scores[judged], truth.labels[judged] == RIGHT
     precision = right.cumsum() / np.arange(1, len(judged) + 1)
-    recall = (right & judgement.revisits[judged]).cumsum() / (judgement.revisits.sum() or np.nan)
+    recall = (right & truth.revisits[judged]).cumsum() / (truth.revisits.sum() or np.nan)
     last_of_score = np.diff(scores, append=-np.inf) != 0
-    return Curve(scores[last_of_score], precision[last_of_score], recall[last_of_score])
+    return PrecisionRecall(scores[last_of_score], precision[last_of_score], recall[last_of_score])
 
 
-def loop_metrics(run: RunRecord, judgement: Judgement, curve: Curve) -> dict[str, Any]:
+def loop_metrics(run: RunRecord, truth: GroundTruth, curve: PrecisionRecall) -> dict[str, Any]:
     """A ratio with nothing to divide by is None."""
-    right, wrong = (run.accepted & (judgement.verdicts == verdict) for verdict in (RIGHT, WRONG))
-    revisits = judgement.revisits
+    right, wrong = (run.accepted & (truth.labels == label) for label in (RIGHT, WRONG))
+    revisits = truth.revisits
     found, clean = right & revisits, curve.precision == 1
     return {
         "precision": _ratio(right, right | wrong),
@@ -48,8 +48,8 @@ def loop_metrics(run: RunRecord, judgement: Judgement, curve: Curve) -> dict[str
         "false": int(wrong.sum()),
         "ignored": int((run.accepted & ~right & ~wrong).sum()),
         "false_loops": np.column_stack([run.ids[wrong], run.ids[run.matches[wrong]]]).tolist(),
-        "protocol": judgement.protocol,
-        "poses": judgement.poses and _pose_metrics(run, judgement.poses),
+        "protocol": truth.protocol,
+        "poses": truth.poses and _pose_metrics(run, truth.poses),
     }
 
 

@@ -17,13 +17,13 @@ _MOST_TWINS = 4
 
 
 @dataclass(frozen=True)
-class Proposal:
+class ThresholdProposal:
     threshold: float
     highest_false: float
     false_candidates: int
 
 
-def presumed_verdicts(run: RunRecord) -> np.ndarray:
+def presumed_labels(run: RunRecord) -> np.ndarray:
     """Without a reference: RIGHT where matches advance in step for a long stretch, WRONG elsewhere."""
     rows = np.flatnonzero(run.matches >= 0)
     rank = np.cumsum(run.keyframes).tolist()
@@ -38,15 +38,15 @@ def presumed_verdicts(run: RunRecord) -> np.ndarray:
             if steps <= _GAP and min(strays) <= _GAP:
                 stretches[index] = stretches[earlier]
                 break
-    verdicts = np.full(len(run.ids), IGNORED)
+    labels = np.full(len(run.ids), IGNORED)
     if stretches:
-        verdicts[rows] = np.where(np.bincount(stretches)[stretches] >= _STRETCH, RIGHT, WRONG)
-    return verdicts
+        labels[rows] = np.where(np.bincount(stretches)[stretches] >= _STRETCH, RIGHT, WRONG)
+    return labels
 
 
-def propose_threshold(run: RunRecord, verdicts: np.ndarray, least: float) -> Proposal:
+def propose_threshold(run: RunRecord, labels: np.ndarray, least: float) -> ThresholdProposal:
     """Clear of the false scores' tail, and no lower than the right scores give a reason for."""
-    false, right = run.scores[verdicts == WRONG], run.scores[verdicts == RIGHT]
+    false, right = run.scores[labels == WRONG], run.scores[labels == RIGHT]
     # A keyframe whose candidates all failed an earlier check had its chance of a false loop, and scored 0.
     chances = len(false) + int((run.keyframes & np.isnan(run.scores)).sum())
     if chances < LEAST_CHANCES:
@@ -58,4 +58,4 @@ def propose_threshold(run: RunRecord, verdicts: np.ndarray, least: float) -> Pro
     floor = top[-1] + (top[1:] - top[0]).mean()
     wanted = (floor + np.percentile(right, 10)) / 2 if len(right) >= _STRETCH else run.threshold
     threshold = min(1.0, max((math.floor(100 * floor) + 1) / 100, round(float(wanted), 2), least))
-    return Proposal(threshold, float(top[-1]), len(false))
+    return ThresholdProposal(threshold, float(top[-1]), len(false))

@@ -9,6 +9,7 @@ import numpy as np
 
 from vpr.errors import VprError
 from vpr.evaluation.loops.poses import PoseErrors, pose_errors
+from vpr.evaluation.loops.reference import Reference
 from vpr.evaluation.loops.runs import RunRecord
 from vpr.features.jit import kernel
 from vpr.geometry import earth_centred
@@ -20,15 +21,27 @@ _WIDEST_RADIUS, _RADIUS_SHARE = 5.0, 0.15  # Metres; of the diagonal of the box 
 
 
 @dataclass(frozen=True)
-class Judgement:
+class GroundTruth:
     revisits: np.ndarray  # For each frame: should it close a loop?
-    verdicts: np.ndarray  # For each frame's best candidate: RIGHT, WRONG, or IGNORED (also if it has none).
+    labels: np.ndarray  # For each frame's best candidate: RIGHT, WRONG, or IGNORED (also if it has none).
     protocol: dict[str, Any]
     notes: tuple[str, ...] = ()
     poses: PoseErrors | None = None
 
 
-def judge_by_matrix(run: RunRecord, path: Path, slack: int, recent: int) -> Judgement:
+def label_loops(run: RunRecord, reference: Reference) -> GroundTruth:
+    if len(reference.files) + reference.gps != 1:
+        raise VprError("give one reference: --truth MATRIX, --poses FILE or --gps")
+    if reference.truth:
+        return judge_by_matrix(run, Path(reference.truth), reference.slack, reference.recent)
+    if reference.poses:
+        return judge_by_poses(
+            run, Path(reference.poses), reference.radius, reference.heading, reference.ignore
+        )
+    return judge_by_gps(run, reference.radius, reference.ignore)
+
+
+def judge_by_matrix(run: RunRecord, path: Path, slack: int, recent: int) -> GroundTruth:
     """Right within `slack` frames of a marked pair; otherwise wrong, unless under `recent` frames apart."""
     from scipy import sparse
 
@@ -41,17 +54,17 @@ def judge_by_matrix(run: RunRecord, path: Path, slack: int, recent: int) -> Judg
     marked = sparse.tril(marked + marked.T, -1, "csr")  # Either triangle may be the one that is filled in.
     later, earlier = marked.nonzero()
     revisits = np.isin(run.ids, later[later - earlier >= recent])
-    verdicts = np.full(len(run.ids), IGNORED)
+    labels = np.full(len(run.ids), IGNORED)
     for row in np.flatnonzero(run.matches >= 0):
         query, match = run.ids[row], run.ids[run.matches[row]]
         if query - match >= recent:
             window = marked[
                 max(0, query - slack) : query + slack + 1, max(0, match - slack) : match + slack + 1
             ]
-            verdicts[row] = RIGHT if window.nnz else WRONG
+            labels[row] = RIGHT if window.nnz else WRONG
     note = f"{path} has {marked.shape[0]} rows for {run.ids[-1] + 1} frames. Is it this sequence's?"
     protocol = {"truth": str(path), "slack": slack, "recent": recent}
-    return Judgement(revisits, verdicts, protocol, (note,) if marked.shape[0] > run.ids[-1] + 1 else ())
+    return GroundTruth(revisits, labels, protocol, (note,) if marked.shape[0] > run.ids[-1] + 1 else ())
 
 
 def read_matrix(path: Path) -> Any:
@@ -98,7 +111,7 @@ def _text_matrix(path: Path) -> np.ndarray:
 
 def judge_by_poses(
     run: RunRecord, path: Path, radius: float | None, heading: float, ignore: float | None
-) -> Judgement:
+) -> GroundTruth:
     """Poses pair with frames by stamp, or line by line when either has no stamps."""
     reference, unknown = read_poses(path), np.full((4, 4), np.nan)
     if reference.stamps is not None and np.isfinite(run.stamps).any():
@@ -129,7 +142,7 @@ def judge_by_poses(
     )
 
 
-def judge_by_gps(run: RunRecord, radius: float | None, ignore: float | None) -> Judgement:
+def judge_by_gps(run: RunRecord, radius: float | None, ignore: float | None) -> GroundTruth:
     if np.isnan(run.fixes).all():
         raise VprError("the run has no GPS fixes; give reference poses or a truth matrix")
     level = np.tile(np.eye(3), (len(run.ids), 1, 1))
@@ -144,7 +157,7 @@ def _judge(
     rotations: np.ndarray,
     protocol: dict[str, Any],
     poses: PoseErrors | None = None,
-) -> Judgement:
+) -> GroundTruth:
     radius, outer = protocol["radius"], protocol["radius"] + protocol["ignore"]
     least_trace = 1 + 2 * math.cos(math.radians(protocol["heading"])) - 1e-6
     known = np.flatnonzero(np.isfinite(positions).all(axis=1))
@@ -158,10 +171,10 @@ def _judge(
     if poses:  # A right pose proves that the views overlap, from however far apart.
         proved = poses.rows[poses.right]
         right[proved] |= run.matches[proved] <= last_away[proved]
-    verdicts = np.select([run.matches < 0, right, distances > outer], [IGNORED, RIGHT, WRONG], IGNORED)
+    labels = np.select([run.matches < 0, right, distances > outer], [IGNORED, RIGHT, WRONG], IGNORED)
     note = f"The path never goes {outer:g} m away, so nothing is a revisit; lower --radius and --ignore."
     protocol = protocol | {"frames_without_reference": len(run.ids) - len(known)}
-    return Judgement(revisits, verdicts, protocol, (note,) if (away < 0).all() else (), poses)
+    return GroundTruth(revisits, labels, protocol, (note,) if (away < 0).all() else (), poses)
 
 
 @kernel

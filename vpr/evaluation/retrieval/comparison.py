@@ -22,7 +22,7 @@ SAMPLE = 16
 
 
 @dataclass(frozen=True)
-class Entry:
+class MethodResult:
     name: str
     settings: Settings
     evaluation: Evaluation

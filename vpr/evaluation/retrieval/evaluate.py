@@ -2,11 +2,11 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
@@ -14,18 +14,18 @@ from vpr.config.evaluation import EvaluationSettings
 from vpr.errors import VprError
 from vpr.evaluation.retrieval.adjustments import NewFile, describe_adapted, quantised, vector_bytes
 from vpr.evaluation.retrieval.descriptor_files import read_descriptors
-from vpr.evaluation.retrieval.metrics import Score, score
+from vpr.evaluation.retrieval.metrics import SubsetScore, score
 from vpr.evaluation.retrieval.search import Ranking, Similarity, mean_vector, rerank_all, search
 from vpr.evaluation.retrieval.split import Split
 from vpr.evaluation.retrieval.store import Descriptors, LandmarkFile, spool
 from vpr.evaluation.workers.describer import Describer, Photo
 from vpr.evaluation.workers.pool import Pool
+from vpr.progress import Progress, silently
 from vpr.sampling import evenly
 
 if TYPE_CHECKING:
     from vpr.encoding.encoder import Encoder
 
-Progress = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
 MATRIX_SIDE = 500
 
 
@@ -34,8 +34,8 @@ class Evaluation:
     split: Split
     settings: EvaluationSettings
     rankings: list[Ranking]  # Before the protocol's own filters: see `metrics.judge`.
-    scores: list[Score]  # One for each of the split's tracks.
-    scores_before: list[Score] | None  # Before re-ranking, if there was any.
+    scores: list[SubsetScore]  # One for each of the split's subsets.
+    scores_before: list[SubsetScore] | None  # Before re-ranking, if there was any.
     centred: bool
     matrix: np.ndarray  # Similarities of evenly spaced queries (rows) and database images; -inf for none.
     unreadable: dict[str, list[str]]  # The reasons, for "database" and "queries".
@@ -51,7 +51,7 @@ def evaluate(
     settings: EvaluationSettings,
     source: "Encoder | tuple[Path, Path]",
     scratch: Path | None = None,
-    progress: Progress = lambda items, label, total: items,
+    progress: Progress = silently,
 ) -> Evaluation:
     """`source` is an encoder or two descriptor files. Descriptors wait in unnamed files under `scratch`."""
     seconds: dict[str, float] = {}
@@ -83,8 +83,8 @@ def evaluate(
         place_bytes = vector_bytes(encoder, database)
         matrix = similarity(similarity.prepare(_sample(queries)[:, 0]), _sample(database))
 
-    def scores(ranked: list[Ranking]) -> list[Score]:
-        return [score(split, track, ranked, settings.recall_at) for track in split.tracks]
+    def scores(ranked: list[Ranking]) -> list[SubsetScore]:
+        return [score(split, subset, ranked, settings.recall_at) for subset in split.subsets]
 
     parts = {"database": database, "queries": queries}
     landmark_bytes = database.landmarks.size // len(database) if database.landmarks and rerank else 0
@@ -157,7 +157,7 @@ def _read_files(split: Split, database_file: Path, query_file: Path) -> tuple[De
 def _results_needed(split: Split, settings: EvaluationSettings) -> int:
     if split.precision == "trapezoid":
         return len(split.database)
-    junk = [len(track.junk(query)) for track in split.tracks if track.junk for query in track.queries]
+    junk = [len(subset.junk(query)) for subset in split.subsets if subset.junk for query in subset.queries]
     return split.overfetch * max(settings.recall_at) + max(junk, default=0)
 
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from vpr.evaluation.retrieval.search import Ranking
-from vpr.evaluation.retrieval.split import Split, Track
+from vpr.evaluation.retrieval.split import QuerySubset, Split
 
 PRECISION_AT = (1, 5, 10)
 
 
 @dataclass(frozen=True)
-class Score:
-    """A track's results, as fractions."""
+class SubsetScore:
+    """A subset's results, as fractions."""
 
-    track: str
+    subset: str
     denominator: int
     without_positive: int
     recall: dict[int, float]
@@ -23,24 +23,28 @@ class Score:
     precision: dict[str, float]  # The protocol's mAP and its like, by name.
 
 
-def judge(split: Split, track: Track, query: int, ranking: Ranking, depth: int) -> tuple[Ranking, np.ndarray]:
+def judge(
+    split: Split, subset: QuerySubset, query: int, ranking: Ranking, depth: int
+) -> tuple[Ranking, np.ndarray]:
     """The results that the protocol lets count, and which of them are right."""
     if split.keep:
         ranking = ranking[: split.overfetch * depth]
         ranking = ranking[split.keep(query, ranking.matches)]
-    if track.junk:
-        ranking = ranking[~np.isin(ranking.matches, track.junk(query))]
-    return ranking, np.isin(ranking.matches, track.positives(query), kind="table")
+    if subset.junk:
+        ranking = ranking[~np.isin(ranking.matches, subset.junk(query))]
+    return ranking, np.isin(ranking.matches, subset.positives(query), kind="table")
 
 
-def score(split: Split, track: Track, rankings: Sequence[Ranking], recall_at: Sequence[int]) -> Score:
+def score(
+    split: Split, subset: QuerySubset, rankings: Sequence[Ranking], recall_at: Sequence[int]
+) -> SubsetScore:
     depth = max(recall_at)
     first_hits, without_positive = np.zeros(depth), 0
     precision: dict[str, float] = {}
-    total = len(track.queries) or np.nan
-    for query in track.queries:
-        ranks = np.flatnonzero(judge(split, track, query, rankings[query], depth)[1])
-        positives = len(track.positives(query))
+    total = len(subset.queries) or np.nan
+    for query in subset.queries:
+        ranks = np.flatnonzero(judge(split, subset, query, rankings[query], depth)[1])
+        positives = len(subset.positives(query))
         without_positive += not positives
         if len(ranks) and ranks[0] < depth:
             first_hits[ranks[0]] += 1
@@ -55,7 +59,7 @@ def score(split: Split, track: Track, rankings: Sequence[Ranking], recall_at: Se
     curve = first_hits.cumsum() / total
     recall = {n: float(curve[n - 1]) for n in recall_at}
     means = {name: value / total for name, value in precision.items()}
-    return Score(track.name, len(track.queries), without_positive, recall, curve, means)
+    return SubsetScore(subset.name, len(subset.queries), without_positive, recall, curve, means)
 
 
 def average_precision(ranks: np.ndarray, positives: int) -> float:

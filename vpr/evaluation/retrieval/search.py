@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vpr.evaluation.retrieval.store import BLOCK_BYTES, Descriptors
-from vpr.evaluation.workers.describer import Portable, code_digest
+from vpr.evaluation.workers.describer import PortableEncoder, code_digest
 from vpr.evaluation.workers.pool import Pool
 from vpr.features.landmarks import Landmarks
 
@@ -36,7 +36,7 @@ class Similarity:
 
     def __init__(self, mean: np.ndarray | None = None, encoder: "Encoder | None" = None) -> None:
         self._mean = mean
-        self._own = Portable(encoder) if encoder and not encoder.is_dot_product else None
+        self._own = PortableEncoder(encoder) if encoder and not encoder.is_dot_product else None
         self.identity = (encoder and encoder.fingerprint, mean is not None and _digest(mean))
 
     def prepare(self, vectors: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ Lookup = Callable[[int], np.ndarray]  # From a query's number to database number
 
 
 @dataclass(frozen=True)
-class Request:
+class SplitRequest:
     """What the user named."""
 
     path: Path
@@ -26,7 +26,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Track:
+class QuerySubset:
     """One line of results: some queries, and the right answers to them."""
 
     name: str
@@ -68,7 +68,7 @@ class Split:
     rule: str  # When a match is right, in words.
     database: list[Photo]
     queries: list[Photo]
-    tracks: list[Track]  # The first is the headline.
+    subsets: list[QuerySubset]  # The first is the headline.
     radius: float | None = None
     unit: Literal["m", "frames"] | None = None
     positions: Positions | None = None
@@ -99,16 +99,18 @@ def geotagged_split(
         f"within {radius:g} m",
         [Photo(path) for path in database],
         [Photo(path) for path in queries],
-        [Track("all", range(len(queries)), positions.within(radius))],
+        [QuerySubset("all", range(len(queries)), positions.within(radius))],
         radius,
         "m",
         positions,
     )
 
 
-def listed_track(name: str, positives: Sequence[Sequence[int]], junk: Sequence[Sequence[int]]) -> Track:
+def listed_subset(
+    name: str, positives: Sequence[Sequence[int]], junk: Sequence[Sequence[int]]
+) -> QuerySubset:
     """Queries without a positive are left out, as the retrieval benchmarks do."""
-    return Track(
+    return QuerySubset(
         name,
         [query for query, listed in enumerate(positives) if len(listed)],
         lambda query: np.unique(np.array(positives[query], int)),

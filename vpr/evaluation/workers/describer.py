@@ -54,7 +54,7 @@ class Photo:
         return self.decode(read_image_bytes(self.path), preferred_side)
 
 
-class Portable:
+class PortableEncoder:
     """An encoder that travels to a worker as its own bytes, and is rebuilt there when first used."""
 
     def __init__(self, encoder: "Encoder") -> None:
@@ -81,7 +81,7 @@ class Describer:
     """`cached` counts the descriptions that did not have to be computed."""
 
     def __init__(self, encoder: "Encoder", pool: Pool) -> None:
-        self._pool, self._encoder = pool, pool.share(Portable(encoder))
+        self._pool, self._encoder = pool, pool.share(PortableEncoder(encoder))
         self._salt = f"{encoder.fingerprint} {encoder.preferred_side} {code_digest()} {cv2.__version__}"
         self.cached = 0
 
@@ -125,7 +125,7 @@ def describe_files(
         yield from Describer(encoder, pool).describe(Photo(Path(path)) for path in paths)
 
 
-def _describe(portable: Portable, jobs: Sequence[Any]) -> list[Description | VprError]:
+def _describe(portable: PortableEncoder, jobs: Sequence[Any]) -> list[Description | VprError]:
     encoder = portable.encoder
     images: list[np.ndarray | VprError] = []
 

@@ -12,7 +12,7 @@ from vpr.evaluation.retrieval.formats import (
     revisited,
     traverses,
 )
-from vpr.evaluation.retrieval.split import Request, Split
+from vpr.evaluation.retrieval.split import Split, SplitRequest
 
 # Tried in this order.
 FORMATS = {
@@ -28,12 +28,12 @@ FORMATS = {
 }
 
 
-def format_of(request: Request) -> str | None:
+def format_of(request: SplitRequest) -> str | None:
     recognised = (name for name, module in FORMATS.items() if module.recognises(request))
     return request.settings.format.lower() if request.settings.format else next(recognised, None)
 
 
-def read_split(request: Request) -> Split:
+def read_split(request: SplitRequest) -> Split:
     for path in (request.path, request.queries, request.images):
         if path is not None and not path.exists():
             raise VprError(f"{path} does not exist; check the path")

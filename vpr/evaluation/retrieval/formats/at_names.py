@@ -7,18 +7,18 @@ import numpy as np
 
 from vpr.errors import VprError
 from vpr.evaluation.retrieval.formats.layout import folder_pair, image_pair, listing
-from vpr.evaluation.retrieval.split import DEFAULT_RADIUS, Positions, Request, Split, geotagged_split
+from vpr.evaluation.retrieval.split import DEFAULT_RADIUS, Positions, Split, SplitRequest, geotagged_split
 from vpr.geometry import east_north_up
 from vpr.sources.geotags import AtName, degrees_for_metres, look_like_degrees, parse_at_name, utm_projection
 
 
-def recognises(request: Request) -> bool:
+def recognises(request: SplitRequest) -> bool:
     return bool(folder_pair(request)) and any(
         path.name.startswith("@") for images in image_pair(request) for path in images
     )
 
 
-def read(request: Request) -> Split:
+def read(request: SplitRequest) -> Split:
     # Other tools' descriptor files are in plain sorted order, or in that of the list.
     database, queries = (
         images if listing(folder) else sorted(images, key=str)

@@ -9,17 +9,17 @@ import numpy as np
 from vpr.errors import VprError
 from vpr.evaluation.retrieval.formats.layout import check_metres, reading
 from vpr.evaluation.retrieval.formats.tokyo247 import is_tokyo247, with_tokyo247_rules
-from vpr.evaluation.retrieval.split import DEFAULT_RADIUS, Positions, Request, Split, geotagged_split
+from vpr.evaluation.retrieval.split import DEFAULT_RADIUS, Positions, Split, SplitRequest, geotagged_split
 
 _DATABASE_FOLDERS = ("images", "database_gsv_vga", "database", ".")
 _QUERY_FOLDERS = ("queries_real", "queries", "query", "247query_subset_v2", "query/247query_subset_v2")
 
 
-def recognises(request: Request) -> bool:
+def recognises(request: SplitRequest) -> bool:
     return request.path.suffix.lower() == ".mat"
 
 
-def read(request: Request) -> Split:
+def read(request: SplitRequest) -> Split:
     from scipy.io import loadmat
 
     with reading(request.path, "a dbStruct file"), request.path.open("rb") as file:

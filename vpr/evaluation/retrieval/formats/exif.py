@@ -6,18 +6,18 @@ import numpy as np
 
 from vpr.errors import VprError
 from vpr.evaluation.retrieval.formats.layout import folder_pair, image_pair
-from vpr.evaluation.retrieval.split import Positions, Request, Split, geotagged_split
+from vpr.evaluation.retrieval.split import Positions, Split, SplitRequest, geotagged_split
 from vpr.geometry import east_north_up
 from vpr.sources.geotags import photo_position
 
 
-def recognises(request: Request) -> bool:
+def recognises(request: SplitRequest) -> bool:
     return bool(folder_pair(request)) and all(
         any(map(photo_position, images[:: len(images) // 16 + 1])) for images in image_pair(request)
     )
 
 
-def read(request: Request) -> Split:
+def read(request: SplitRequest) -> Split:
     database, queries = image_pair(request)
     degrees = np.array([_degrees(path) for path in database + queries])
     points = east_north_up(degrees, degrees[0])  # For the report's map; distances do not change.

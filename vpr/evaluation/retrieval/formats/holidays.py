@@ -6,14 +6,14 @@ from pathlib import Path
 
 from vpr.errors import VprError
 from vpr.evaluation.retrieval.formats.layout import child, lines
-from vpr.evaluation.retrieval.split import Request, Split, listed_track
+from vpr.evaluation.retrieval.split import Split, SplitRequest, listed_subset
 from vpr.evaluation.workers.describer import Photo
 from vpr.sources.images import find_images
 
 MAX_AREA = 1024 * 768
 
 
-def recognises(request: Request) -> bool:
+def recognises(request: SplitRequest) -> bool:
     if request.path.is_file():
         return request.path.suffix.lower() == ".dat"
     images = _images(request)
@@ -21,7 +21,7 @@ def recognises(request: Request) -> bool:
     return numbered and any(path.stem.endswith("00") for path in images)
 
 
-def read(request: Request) -> Split:
+def read(request: SplitRequest) -> Split:
     images = _images(request)
     scenes, queries = defaultdict(list), []
     for index, path in enumerate(images):
@@ -33,18 +33,18 @@ def read(request: Request) -> Split:
         else:
             queries.append((index, scene))
     photos = [Photo(path, max_area=MAX_AREA) for path in images]
-    track = listed_track("all", [scenes[scene] for _, scene in queries], [[index] for index, _ in queries])
+    subset = listed_subset("all", [scenes[scene] for _, scene in queries], [[index] for index, _ in queries])
     return Split(
         "holidays",
         "the same scene, the query itself ignored",
         photos,
         [photos[index] for index, _ in queries],
-        [track],
+        [subset],
         precision="trapezoid",
     )
 
 
-def _images(request: Request) -> list[Path]:
+def _images(request: SplitRequest) -> list[Path]:
     root = request.images or (request.path.parent if request.path.is_file() else request.path)
     folder = child(root, "jpg", "images") or root
     if request.path.is_file():

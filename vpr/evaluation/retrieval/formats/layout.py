@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from vpr.errors import VprError
-from vpr.evaluation.retrieval.split import Positions, Request
+from vpr.evaluation.retrieval.split import Positions, SplitRequest
 from vpr.sources.geotags import look_like_degrees
 from vpr.sources.images import find_images
 
@@ -18,7 +18,7 @@ def child(folder: Path, *names: str) -> Path | None:
     return next((found[name] for name in names if name in found and found[name].is_dir()), None)
 
 
-def folder_pair(request: Request) -> tuple[Path, Path] | None:
+def folder_pair(request: SplitRequest) -> tuple[Path, Path] | None:
     """The folders of the database and of the queries."""
     for root in (request.path, request.path / "test", request.path / "images/test"):
         database = child(root, "database", "db", "ref", "reference")
@@ -28,7 +28,7 @@ def folder_pair(request: Request) -> tuple[Path, Path] | None:
     return (request.path, request.queries) if request.queries and request.path.is_dir() else None
 
 
-def image_pair(request: Request) -> tuple[list[Path], list[Path]]:
+def image_pair(request: SplitRequest) -> tuple[list[Path], list[Path]]:
     folders = folder_pair(request)
     if folders is None:
         raise VprError(
@@ -57,7 +57,7 @@ def listing(folder: Path) -> Path | None:
     return path if path.is_file() else None
 
 
-def check_metres(request: Request, positions: Positions, own_radius: float) -> None:
+def check_metres(request: SplitRequest, positions: Positions, own_radius: float) -> None:
     if look_like_degrees(
         np.vstack([positions.database, positions.queries]), request.settings.radius or own_radius
     ):

@@ -6,19 +6,19 @@ from pathlib import Path
 import numpy as np
 
 from vpr.errors import VprError
-from vpr.evaluation.retrieval.split import Positions, Request, Split, geotagged_split
+from vpr.evaluation.retrieval.split import Positions, Split, SplitRequest, geotagged_split
 from vpr.sources.tables import Row, read_table
 from vpr.sources.titles import Column
 
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
-def recognises(request: Request) -> bool:
+def recognises(request: SplitRequest) -> bool:
     depths = ("", "*/", "train_val/*/")
     return any(any(request.path.glob(f"{depth}query/subtask_index.csv")) for depth in depths)
 
 
-def read(request: Request) -> Split:
+def read(request: SplitRequest) -> Split:
     settings = request.settings
     root = request.path / "train_val" if (request.path / "train_val").is_dir() else request.path
     cities = [root] if (root / "query").is_dir() else [root / city.lower() for city in settings.cities]
@@ -33,7 +33,7 @@ def read(request: Request) -> Split:
         positions = Positions(at_database, at_queries[kept], (database_cities, query_cities[kept]))
         return geotagged_split(protocol, database, [queries[query] for query in kept], positions, settings)
 
-    positives = split_of(list(range(len(queries)))).tracks[0].positives
+    positives = split_of(list(range(len(queries)))).subsets[0].positives
     kept = [query for query in range(len(queries)) if len(positives(query))]
     return replace(split_of(kept), precision="msls", dropped=len(queries) - len(kept))
 

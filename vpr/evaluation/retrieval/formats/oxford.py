@@ -5,15 +5,15 @@ from pathlib import Path
 
 from vpr.errors import VprError
 from vpr.evaluation.retrieval.formats.layout import images_in, lines
-from vpr.evaluation.retrieval.split import Request, Split, listed_track
+from vpr.evaluation.retrieval.split import Split, SplitRequest, listed_subset
 from vpr.evaluation.workers.describer import Photo
 
 
-def recognises(request: Request) -> bool:
+def recognises(request: SplitRequest) -> bool:
     return bool(_query_files(request))
 
 
-def read(request: Request) -> Split:
+def read(request: SplitRequest) -> Split:
     files = _query_files(request)
     corrupt_list = request.path / "corrupt.txt"  # Paris has 20.
     corrupt = {Path(line).stem for line in lines(corrupt_list)} if corrupt_list.is_file() else set()
@@ -31,18 +31,20 @@ def read(request: Request) -> Split:
         return [number(name, path) for path in paths for name in lines(path) if name not in corrupt]
 
     queries = [Photo(images[number(name, file)], box) for file in files for name, box in [_query(file)]]
-    track = listed_track("all", [listed(f, "good", "ok") for f in files], [listed(f, "junk") for f in files])
+    subset = listed_subset(
+        "all", [listed(f, "good", "ok") for f in files], [listed(f, "junk") for f in files]
+    )
     return Split(
         "paris" if images[0].stem.startswith("paris_") else "oxford",
         "good and ok images, junk ignored, queries cropped",
         [Photo(path) for path in images],
         queries,
-        [track],
+        [subset],
         precision="trapezoid",
     )
 
 
-def _query_files(request: Request) -> list[Path]:
+def _query_files(request: SplitRequest) -> list[Path]:
     return sorted([*request.path.glob("*_query.txt"), *request.path.glob("*/*_query.txt")], key=str)
 
 

@@ -7,14 +7,14 @@ import numpy as np
 from vpr.errors import VprError
 from vpr.evaluation.retrieval.formats.layout import check_metres, lines, reading
 from vpr.evaluation.retrieval.formats.tokyo247 import is_tokyo247, with_tokyo247_rules
-from vpr.evaluation.retrieval.split import Positions, Request, Split, geotagged_split
+from vpr.evaluation.retrieval.split import Positions, Split, SplitRequest, geotagged_split
 
 
-def recognises(request: Request) -> bool:
+def recognises(request: SplitRequest) -> bool:
     return request.path.suffix.lower() == ".npz"
 
 
-def read(request: Request) -> Split:
+def read(request: SplitRequest) -> Split:
     with reading(request.path, "Patch-NetVLAD ground truth"), np.load(request.path) as arrays:
         database, queries = (arrays[key].astype(np.float64) for key in ("utmDb", "utmQ"))
         radius = float(arrays["posDistThr"].ravel()[0])
@@ -35,7 +35,7 @@ def read(request: Request) -> Split:
     return with_tokyo247_rules(split, request) if is_tokyo247(split, request) else split
 
 
-def _paths(request: Request, part: str, count: int, root: Path | None) -> list[Path]:
+def _paths(request: SplitRequest, part: str, count: int, root: Path | None) -> list[Path]:
     """`pitts30k_test.npz` goes with `pitts30k_imageNames_index.txt`. Without a list, images are numbered."""
     here, stem = request.path.absolute().parent, request.path.stem
     for folder in (here, here.parent / "dataset_imagenames"):

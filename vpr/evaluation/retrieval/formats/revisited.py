@@ -8,7 +8,7 @@ import numpy as np
 
 from vpr.errors import VprError
 from vpr.evaluation.retrieval.formats.layout import reading
-from vpr.evaluation.retrieval.split import Request, Split, listed_track
+from vpr.evaluation.retrieval.split import Split, SplitRequest, listed_subset
 from vpr.evaluation.workers.describer import Photo
 
 MAX_FILE_BYTES = 64 << 20
@@ -20,11 +20,11 @@ _SETUPS = {
 }
 
 
-def recognises(request: Request) -> bool:
+def recognises(request: SplitRequest) -> bool:
     return request.path.suffix.lower() == ".pkl" or any(request.path.glob("gnd_*.pkl"))
 
 
-def read(request: Request) -> Split:
+def read(request: SplitRequest) -> Split:
     found = [request.path] if request.path.is_file() else sorted(request.path.glob("gnd_*.pkl"))
     if len(found) != 1:
         raise VprError(f"{request.path} holds {len(found)} gnd_*.pkl files; name the one to use")
@@ -41,12 +41,12 @@ def read(request: Request) -> Split:
             Photo((request.queries or folder) / (name + ".jpg"), _box(truth["bbx"]))
             for name, truth in zip(content["qimlist"], truths, strict=True)
         ]
-        tracks = [
-            listed_track(name, *([_numbers(t, kinds, len(database)) for t in truths] for kinds in setup))
+        subsets = [
+            listed_subset(name, *([_numbers(t, kinds, len(database)) for t in truths] for kinds in setup))
             for name, setup in _SETUPS.items()
         ]
     rule = "the images labelled for each setup, junk ignored, queries cropped"
-    return Split(_protocol(path), rule, database, queries, tracks, precision="trapezoid")
+    return Split(_protocol(path), rule, database, queries, subsets, precision="trapezoid")
 
 
 def _protocol(path: Path) -> str:

@@ -6,24 +6,24 @@ from pathlib import Path
 import numpy as np
 
 from vpr.evaluation.retrieval.formats.layout import lines
-from vpr.evaluation.retrieval.split import Request, Split
+from vpr.evaluation.retrieval.split import Split, SplitRequest
 
 VIEWS = 12  # Of each panorama, consecutive in the database.
 _LIGHT = {"day": "D", "sunset": "S", "night": "N", "sunset and night": "SN"}
 
 
-def is_tokyo247(split: Split, request: Request) -> bool:
+def is_tokyo247(split: Split, request: SplitRequest) -> bool:
     name = "".join(filter(str.isalnum, request.path.stem.lower()))
     return "tokyo247" in name or (len(split.database), len(split.queries)) == (75_984, 315)
 
 
-def with_tokyo247_rules(split: Split, request: Request) -> Split:
+def with_tokyo247_rules(split: Split, request: SplitRequest) -> Split:
     light = [_light(photo.path) for photo in split.queries]
-    tracks = list(split.tracks)
+    subsets = list(split.subsets)
     for name, letters in _LIGHT.items():
         if chosen := [query for query, letter in enumerate(light) if letter in set(letters)]:
-            tracks.append(replace(tracks[0], name=name, queries=chosen))
-    split = replace(split, protocol="tokyo247", tracks=tracks)
+            subsets.append(replace(subsets[0], name=name, queries=chosen))
+    split = replace(split, protocol="tokyo247", subsets=subsets)
     if not request.settings.suppress_panoramas:
         return replace(split, rule=f"{split.rule}, without panorama suppression")
     return replace(split, rule=f"{split.rule}, one view a panorama", overfetch=VIEWS, keep=_best_views)

@@ -6,15 +6,15 @@ import numpy as np
 
 from vpr.errors import VprError
 from vpr.evaluation.retrieval.formats.layout import folder_pair, image_pair
-from vpr.evaluation.retrieval.split import Lookup, Request, Split, Track
+from vpr.evaluation.retrieval.split import Lookup, QuerySubset, Split, SplitRequest
 from vpr.evaluation.workers.describer import Photo
 
 
-def recognises(request: Request) -> bool:
+def recognises(request: SplitRequest) -> bool:
     return folder_pair(request) is not None
 
 
-def read(request: Request) -> Split:
+def read(request: SplitRequest) -> Split:
     database, queries = image_pair(request)
     settings = request.settings
     if len(queries) != math.ceil(len(database) / settings.stride):
@@ -40,7 +40,7 @@ def read(request: Request) -> Split:
         rule,
         [Photo(path) for path in database],
         [Photo(path) for path in queries],
-        [Track("all", range(len(queries)), between(0, settings.tolerance), junk)],
+        [QuerySubset("all", range(len(queries)), between(0, settings.tolerance), junk)],
         settings.tolerance,
         "frames",
     )
