@@ -73,7 +73,8 @@ class VideoSource(Source):
 
         try:
             with av.open(str(self.path.absolute())) as container:
-                tags = {key.lower(): value for key, value in container.metadata.items()}
+                # FFmpeg joins the values of a repeated tag.
+                tags = {key.lower(): value.split(";")[0] for key, value in container.metadata.items()}
                 if stated := tags.get("com.apple.quicktime.creationdate"):  # It survives an export.
                     return parse_date(stated)
                 time = parse_date(tags.get("creation_time", ""))
