@@ -1,6 +1,7 @@
 """Bringing a camera image to the size and form that features are taken from."""
 
 import math
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ from vpr.features.jit import kernel
 from vpr.frame import check_image
 
 _MAX_ASPECT = 16
+_WHOLE = 2048  # The sum of a pixel's two weights.
 
 
 def to_grey(image: np.ndarray) -> np.ndarray:
@@ -35,7 +37,42 @@ def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
         height, width = image.shape[0] // 2, image.shape[1] // 2
         image = cv2.resize(image[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
-    return image if image.shape[1::-1] == size else cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+    if image.shape[1::-1] == size:
+        return image
+    rows = np.require(image, np.uint8, ["C", "W"]).reshape(len(image), -1)
+    across, down = _taps(image.shape[1], size[0], rows.shape[1] // image.shape[1]), _taps(len(rows), size[1])
+    return _interpolated(rows, *across, *down).reshape(size[1], size[0], *image.shape[2:])
+
+
+@lru_cache(maxsize=64)
+def _taps(old: int, new: int, channels: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """The two samples that each new one lies between, and their weights. Rows have no `channels`."""
+    centres = ((np.arange(new) + 0.5) * (1 / (new / old)) - 0.5).astype(np.float32)
+    if channels:
+        centres = centres.clip(0, old - 1)
+    before, each = np.floor(centres), max(channels, 1)
+    samples = np.clip([before, before + 1], 0, old - 1)[..., None] * each + np.arange(each)
+    weights = np.rint(_WHOLE * np.array([1 - (centres - before), centres - before])).repeat(each, axis=1)
+    return samples.reshape(2, -1).astype(np.uint32), weights.astype(np.int16)
+
+
+@kernel
+def _interpolated(
+    image: np.ndarray, columns: np.ndarray, across: np.ndarray, rows: np.ndarray, down: np.ndarray
+) -> np.ndarray:
+    """Bilinear, rounded as OpenCV does on x86-64. On ARM it rounds otherwise, which changes many words."""
+    narrow = np.empty((len(image), columns.shape[1]), np.int16)
+    for y in range(len(image)):
+        for x in range(columns.shape[1]):
+            narrow[y, x] = (
+                image[y, columns[0, x]] * across[0, x] + image[y, columns[1, x]] * across[1, x] >> 4
+            )
+    out = np.empty((rows.shape[1], columns.shape[1]), np.uint8)
+    for y in range(len(out)):
+        above, below, upper, lower = rows[0, y], rows[1, y], down[0, y], down[1, y]
+        for x in range(columns.shape[1]):
+            out[y, x] = (narrow[above, x] * upper >> 16) + (narrow[below, x] * lower >> 16) + 2 >> 2
+    return out
 
 
 def rotate(image: np.ndarray, degrees: float, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
