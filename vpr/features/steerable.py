@@ -6,10 +6,11 @@ Turning the patch only mixes these sums. The idea is that of kernel descriptors 
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 
-from vpr.features.jit import float_kernel
+from vpr.features.jit import float_kernel, inline
 from vpr.features.simd import convert, floor, load, maximum, minimum, splat, store, total
 
 DIMENSIONS = 64
@@ -67,7 +68,24 @@ def turns() -> np.ndarray:
 def turned(descriptors: np.ndarray, steps: int) -> np.ndarray:
     if steps % TURNS == 0:
         return descriptors
-    return np.rint(descriptors @ turns()[steps % TURNS]).clip(-LIMIT, LIMIT).astype(np.int8)
+    return _mixed(np.require(descriptors, None, ["C", "W"]), turns()[steps % TURNS])
+
+
+@float_kernel
+def _mixed(descriptors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Not by BLAS, whose threads wait for each other a hundred times as long when the cores are busy."""
+    out = np.empty_like(descriptors)
+    for index in range(len(descriptors)):
+        sums = splat(np.float32(0), DIMENSIONS)
+        for k in range(DIMENSIONS):
+            sums = sums + load(matrix, k * DIMENSIONS, DIMENSIONS) * descriptors[index, k]
+        store(out, index * DIMENSIONS, _rounded(sums))
+    return out
+
+
+@inline
+def _rounded(parts: Any) -> Any:
+    return convert(convert(floor(maximum(minimum(parts, LIMIT), -LIMIT) + 0.5), np.int32), np.int8)
 
 
 @float_kernel
@@ -94,8 +112,7 @@ def describe(pyramid: tuple[np.ndarray, ...], levels: np.ndarray, centres: np.nd
             squares += part * part
         for k in range(0, DIMENSIONS, _SIDE):
             scaled = load(parts, k, _SIDE) * (np.float32(LENGTH) / np.sqrt(squares))
-            whole = convert(floor(maximum(minimum(scaled, LIMIT), -LIMIT) + 0.5), np.int32)
-            store(descriptors, index * DIMENSIONS + k, convert(whole, np.int8))
+            store(descriptors, index * DIMENSIONS + k, _rounded(scaled))
     return descriptors
 
 
