@@ -29,8 +29,9 @@ def package(tmp_path):
 def run(package, **variables):
     """The kernel's result, and whether it came from the cache. Nothing may appear in the package."""
     environment = os.environ | {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": ""} | variables
+    files = set(package.iterdir())
     output = subprocess.check_output([sys.executable, "-B", "main.py"], cwd=package, env=environment)
-    assert sorted(file.name for file in package.iterdir()) == ["constants.py", "main.py"]
+    assert set(package.iterdir()) == files
     return tuple(map(int, output.split()))
 
 
@@ -50,3 +51,11 @@ def test_a_kernel_is_kept_until_something_that_it_imports_changes(package, tmp_p
 
 def test_kernels_run_where_no_cache_can_be_written(package):
     assert run(package, HOME=str(package / "main.py")) == (2, 0)
+
+
+def test_a_kernel_outlasts_a_change_to_a_file_that_it_does_not_import(package, tmp_path):
+    home = {"HOME": str(tmp_path / "home")}
+    (package / "other.py").write_text("STEP = 2")
+    run(package, **home)
+    (package / "other.py").write_text("STEP = 3")
+    assert run(package, **home) == (2, 1)

@@ -43,9 +43,9 @@ def _aligned(count: int) -> np.ndarray:
 @kernel
 def round_to_bytes(row: np.ndarray, out: np.ndarray) -> float:
     """Scale a float32 row to fill the range of int8, and return the size of one step."""
-    bits, most = row.view(np.int32), np.int32(0)
+    most = np.int32(0)
     for j in range(len(row)):  # As integers, magnitudes keep their order and their maximum vectorises.
-        most = max(most, np.int32(bits[j] & np.int32(0x7FFFFFFF)))
+        most = max(most, np.int32(np.float32(row[j]).view(np.int32) & np.int32(0x7FFFFFFF)))
     scale = np.int32(most).view(np.float32) / np.float32(127)
     factor = np.float32(1) / max(scale, np.float32(1e-30))
     for j in range(len(row)):

@@ -10,7 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba import extending
 from numba.core import cgutils, codegen, config, types
-from numba.extending import models, overload, register_model
+from numba.extending import models, register_model
 
 _GIVEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = (codegen.get_host_cpu_features() if _GIVEN_FEATURES is None else _GIVEN_FEATURES).split(",")
@@ -91,6 +91,18 @@ def splat(typing: Any, scalar: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Begin to fetch the cache line at a flat offset, which need not lie in the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, Vector(array.dtype, 1))
+        byte = builder.bitcast(address, cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), byte, _INT32(0), _INT32(3), _INT32(1))
+
+    return types.void(array, offset), emit
+
+
+@intrinsic
 def convert(typing: Any, vector: Any, dtype: Any) -> Any:
     """Between int32 and another element type. Floats are cut towards zero."""
     result = Vector(dtype.instance_type, vector.lanes)
@@ -105,35 +117,44 @@ def convert(typing: Any, vector: Any, dtype: Any) -> Any:
     return result(vector, dtype), emit
 
 
-def _binary(for_floats: str, for_integers: str) -> Any:
-    """A lane-wise operation whose right side is a vector or a scalar. A comparison keeps the winner."""
+def _lanewise(for_floats: str, for_integers: str) -> Any:
+    """Emits an operation whose right side is a vector or a scalar. A comparison keeps the winner."""
 
-    @intrinsic
-    def operation(typing: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            first, second = arguments[0], _broadcast(context, builder, arguments[1], right, left)
-            instruction = for_floats if left.is_float else for_integers
-            if instruction in "<>":
-                compare = builder.fcmp_ordered if left.is_float else builder.icmp_signed
-                return builder.select(compare(instruction, first, second), first, second)
-            return getattr(builder, instruction)(first, second)
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right = signature.args
+        first, second = arguments[0], _broadcast(context, builder, arguments[1], right, left)
+        instruction = for_floats if left.is_float else for_integers
+        if instruction in "<>":
+            compare = builder.fcmp_ordered if left.is_float else builder.icmp_signed
+            return builder.select(compare(instruction, first, second), first, second)
+        return getattr(builder, instruction)(first, second)
 
-        return left(left, right), emit
-
-    return operation
+    return emit
 
 
-def _overload_operator(symbol: Any, operation: Any) -> None:
-    @overload(symbol, jit_options={"forceinline": True})
-    def implement(left, right):  # type: ignore[no-untyped-def]  # numba wants equal signatures.
-        return (lambda left, right: operation(left, right)) if isinstance(left, Vector) else None
+def _define(function: Any, for_floats: str, for_integers: str) -> None:
+    """Not by `overload`, which would compile a function for each pair of types."""
+
+    @extending.type_callable(function)
+    def typing(_context: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Vector) else None
+
+    for right in (Vector, types.Number):
+        extending.lower_builtin(function, Vector, right)(_lanewise(for_floats, for_integers))
 
 
-minimum, maximum = _binary("<", "<"), _binary(">", ">")
-_overload_operator(operator.add, _binary("fadd", "add"))
-_overload_operator(operator.sub, _binary("fsub", "sub"))
-_overload_operator(operator.mul, _binary("fmul", "mul"))
-_overload_operator(operator.lshift, _binary("", "shl"))
+def _winner(comparison: str) -> Any:
+    return intrinsic(lambda typing, left, right: (left(left, right), _lanewise(comparison, comparison)))
+
+
+minimum, maximum = _winner("<"), _winner(">")
+_define(operator.add, "fadd", "add")
+_define(operator.sub, "fsub", "sub")
+_define(operator.mul, "fmul", "mul")
+_define(operator.lshift, "", "shl")
+_define(operator.and_, "", "and_")
+_define(operator.or_, "", "or_")
+_define(operator.xor, "", "xor")
 
 
 def _unary(name: str) -> Any:
