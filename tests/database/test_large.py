@@ -7,6 +7,7 @@ import pytest
 
 from tests.database.support import VectorSpace, add_numbered, assert_whole, open_database, unit_rows
 from vpr.database.codec import Codec
+from vpr.database.signs import Probe, SignColumns
 from vpr.geometry import GpsFix
 
 SPACE = VectorSpace(48)
@@ -112,3 +113,25 @@ def test_a_compressed_map_can_be_emptied_and_refilled(tmp_path):
     with open_database(tmp_path / "map", SPACE, compress_above=256) as database:
         fill(database, range(300, 700))
         assert database.search(noisy(333), 1)[0] == [333]
+
+
+@pytest.mark.parametrize(("count", "dimension"), [(70, 2048), (16_600, 2100), (300, 16_384)])
+def test_columns_count_what_rows_would(count, dimension):
+    random, query = np.random.default_rng(count), unit_rows(0, dimension)[0]
+    rows = random.integers(-(2**63), 2**63, (count, -(-dimension // 64)))
+    columns, probe = SignColumns(count, rows.shape[1]), Probe.of(query)
+    assert 800 < len(probe.components) < 2400
+    for changed in (0, count // 2):
+        rows[changed] = probe.signs if changed else ~probe.signs
+        columns.outdate(changed, changed + 1)
+        differing = np.unpackbits((rows ^ probe.signs).view(np.uint8), axis=1, bitorder="little")
+        assert np.array_equal(columns.disagreements(probe, rows), differing[:, probe.components].sum(axis=1))
+
+
+def test_vectors_that_have_left_memory_are_read_back(monkeypatch):
+    monkeypatch.setattr("vpr.database.index.UNSAVED_CAPACITY", 50)
+    with open_database(None, VectorSpace(2048), capacity=300) as database:
+        fill(database, range(400))
+        for key in [place.key for place in database][::5]:
+            assert database.search(noisy(key, 2048), 60)[0][0] == key
+        assert_whole(database)

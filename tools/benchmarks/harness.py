@@ -37,25 +37,32 @@ def photographs(data: Path, size: tuple[int, int], count: int) -> list[np.ndarra
     return [cv2.resize(cv2.imread(str(path)), size, interpolation=cv2.INTER_CUBIC) for path in chosen]
 
 
-def milliseconds(work: Callable[[Any], object], items: Iterable[Any]) -> np.ndarray:
-    """The wall time of `work` on each item."""
+def milliseconds(
+    work: Callable[[Any], object], items: Iterable[Any], clock: Callable[[], float] = time.perf_counter
+) -> np.ndarray:
+    """The time of `work` on each item."""
     times = []
     for item in items:
-        start = time.perf_counter()
+        start = clock()
         work(item)
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return 1000 * np.array(times)
 
 
-def mean_milliseconds(work: Callable[[Any], object], items: Sequence[Any], rounds: int = 3) -> float:
+def mean_milliseconds(
+    work: Callable[[Any], object],
+    items: Sequence[Any],
+    rounds: int = 3,
+    clock: Callable[[], float] = time.perf_counter,
+) -> float:
     """The mean over the items in the best round, so that compiling and other processes do not count."""
-    return min(float(milliseconds(work, items).mean()) for _ in range(rounds))
+    return min(float(milliseconds(work, items, clock).mean()) for _ in range(rounds))
 
 
 def one_orb(images: Sequence[np.ndarray]) -> float:
     """Milliseconds to extract 1,000 ORB features: a lower bound on what DBoW2 spends on a frame."""
     orb = cv2.ORB_create(1000)
-    return mean_milliseconds(lambda image: orb.detectAndCompute(image, None), images)
+    return mean_milliseconds(lambda image: orb.detectAndCompute(image, None), images, clock=time.thread_time)
 
 
 def in_orbs(name: str, cost: float, orb: float) -> Row:

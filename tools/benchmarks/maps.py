@@ -18,7 +18,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from benchmarks.harness import Row, frames, mean_milliseconds, milliseconds
+from benchmarks.harness import Row, frames, mean_milliseconds, milliseconds, one_orb
 from threadpoolctl import threadpool_limits
 
 import vpr
@@ -36,7 +36,7 @@ QUERIES = {
 }
 REAL = ("gardens_point/day_left", "msls_london/database")
 CROPPED = ("tower", "lip6_outdoor", "training_photos", "msls_london/database")
-CANDIDATES = 20
+CANDIDATES = 32
 
 
 def photos(folder: Path) -> Iterator[np.ndarray]:
@@ -103,18 +103,22 @@ def build(folder: Path, size: int) -> None:
     np.savez(folder / f"{size}.npz", best=best, is_real=first < real, cost=cost)
 
 
-def search(folder: Path, size: int) -> list[Row]:
+def search(data: Path, folder: Path, size: int) -> list[Row]:
     sets, truth = dict(np.load(folder / "queries.npz")), dict(np.load(folder / f"{size}.npz"))
     queries = np.concatenate([sets[name] for name in QUERIES])
     names = np.repeat(list(QUERIES), [len(sets[name]) for name in QUERIES])
-    encoder, start = required_encoder(folder / f"{size}.map"), time.perf_counter()
-    with PlaceDatabase(DatabaseSettings(), encoder, folder / f"{size}.map", read_only=True) as database:
+    path, orb = folder / f"{size}.map", one_orb(frames(data / QUERIES["day"], step=10))
+    encoder, start = required_encoder(path), time.perf_counter()
+    with PlaceDatabase(DatabaseSettings(), encoder, path, read_only=True) as database:
         opening = time.perf_counter() - start
+        database.search(-queries[0], CANDIDATES)
+        # One round, as a second would find its shortlists in memory.
+        start = time.thread_time()
         found = np.array([database.search(query, CANDIDATES)[0][0] for query in queries])
+        cost = 1000 * (time.thread_time() - start) / len(queries)
         # The exact best is that of the vectors as they are stored, which is among the five best unrounded.
         pairs = zip(queries, truth["best"], strict=True)
         exact = np.array([keys[database.similarities(query, keys).argmax()] for query, keys in pairs])
-        cost = mean_milliseconds(lambda query: database.search(query, CANDIDATES), queries[::4])
         middle = database.get(size // 2).gps
         prior = mean_milliseconds(
             lambda query: database.search(query, CANDIDATES, among=database.near(middle, 100)), queries[::16]
@@ -123,7 +127,7 @@ def search(folder: Path, size: int) -> list[Row]:
     parts = ", ".join(f"{name} {100 * hit[names == name].mean():.1f}" for name in QUERIES)
     label = f"{size:,} places:"
     return [
-        Row(f"{label} search", cost, "ms", f"{prior:.2f} ms within 100 m of a fix"),
+        Row(f"{label} search", cost, "ms", f"{cost / orb:.2f} ORB; {prior:.2f} ms within 100 m of a fix"),
         Row(
             f"{label} exact best found",
             100 * hit.mean(),
@@ -238,12 +242,12 @@ def sizes(data: Path, folder: Path, quick: bool) -> Iterator[Row]:
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "queries.npz").exists():
         in_fresh_process(encode_pool, data, folder)
-    for size in (1000, 10_000) if quick else (1000, 10_000, 100_000, 1_000_000):
+    for size in (1000, 10_000) if quick else (1000, 10_000, 50_000, 1_000_000):
         if not (folder / f"{size}.npz").exists():
             for unfinished in folder.glob(f"{size}.map*"):
                 unfinished.unlink()
             in_fresh_process(build, folder, size)
-        yield from in_fresh_process(search, folder, size)
+        yield from in_fresh_process(search, data, folder, size)
 
 
 def measure(data: Path, quick: bool) -> Iterator[Row]:

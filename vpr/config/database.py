@@ -18,11 +18,11 @@ UNCHOSEN_CAPACITY = re.compile(
 
 
 class DatabaseSettings(Section):
-    compress_above: int = Field(
-        default=20_000,
+    compress_above: int | None = Field(
+        default=None,
         ge=256,
         le=MAX_PLACES,
-        description="Vectors (places times tiles) held in memory before search changes to compressed codes.",
+        description="Places times tiles before search uses codes; null is 100,000, for short vectors 20,000.",
     )
     capacity: int | None = Field(
         default=None,

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vpr.config.database import MAX_PLACES, DatabaseSettings
+from vpr.config.database import MAX_PLACES, UNSAVED_CAPACITY, DatabaseSettings
+from vpr.database.cache import VectorCache
 from vpr.database.compressed import CompressedIndex
-from vpr.database.scan import ScanIndex
+from vpr.database.scan import ScanIndex, has_signs
 from vpr.database.schema import CODES, VECTORS
 from vpr.database.store import Store
 from vpr.database.vectors import SCALE_BYTES, best_products, unpack
@@ -21,7 +22,9 @@ from vpr.database.vectors import SCALE_BYTES, best_products, unpack
 if TYPE_CHECKING:
     from vpr.encoding.encoder import Encoder
 
-_SHORTLIST = 96
+_SPARE = 32  # Places beyond those asked for that get an exact score.
+_CODED = 384  # The fewest that do after a search by codes, which say less than signs.
+_SCANNED_ROWS, _SCANNED_SHORT_ROWS = 100_000, 20_000
 _CHUNK_ROWS = 512
 _SAMPLE_ROWS = 32_768
 _BATCH_ROWS = 4096
@@ -41,8 +44,7 @@ def _as_keys(keys: Collection[int]) -> np.ndarray:
 
 
 class VectorIndex:
-    """The newest places are in memory. When they are too many, a thread turns them into compressed codes,
-    and their vectors are read from the store from then on.
+    """The newest places are scanned. When they are too many, a thread turns them into compressed codes.
 
     Hold the store's lock for every method but `keep_up`, `settle` and `stop`.
     """
@@ -57,12 +59,13 @@ class VectorIndex:
         self._compressor: threading.Thread | None = None
         self._stopping = False
         self._overflow = 0  # How many places may be in memory before the compressor has finished.
+        self._cache = VectorCache(self.shape, min(self._capacity, UNSAVED_CAPACITY // tiles) + 1)
         self._load_codes()
         self._scan = self._empty_scan()
         newest = int(self.compressed.keys[-1]) if self.compressed else -1
         saved = store.rows(VECTORS, "key > ?", newest)
         while rows := list(islice(saved, 64)):
-            self._scan.extend([row[0] for row in rows], self._stack([row[1] for row in rows]))
+            self._extend([row[0] for row in rows], self._stack([row[1] for row in rows]))
 
     def _load_codes(self) -> None:
         keys, codes = [], bytearray()
@@ -82,7 +85,8 @@ class VectorIndex:
 
     def _batch(self) -> int:
         """How many places may gather in memory. Each batch repacks all the codes, so it grows with them."""
-        rows = self._settings.compress_above
+        usual = _SCANNED_ROWS if has_signs(self.shape) else _SCANNED_SHORT_ROWS
+        rows = self._settings.compress_above or usual
         if self.compressed:
             rows = min(rows, max(_BATCH_ROWS, len(self.compressed) * self._tiles // 128))
         return -(-rows // self._tiles)
@@ -90,27 +94,46 @@ class VectorIndex:
     def _stack(self, blobs: Sequence[bytes | memoryview]) -> np.ndarray:
         return np.frombuffer(bytearray().join(blobs), np.int8).reshape(-1, *self.shape)
 
+    def _extend(self, keys: list[int], packed: np.ndarray) -> None:
+        self._scan.extend(keys, packed)
+        self._cache.put(keys, packed)
+
     def add(self, key: int, packed: np.ndarray) -> None:
-        self._scan.extend([key], packed[None])
-        if self._store.path or self._capacity > self._batch() or self.compressed:  # Else never read.
+        self._extend([key], packed[None])
+        if self._store.path or self._capacity >= len(self._cache.packed):  # Else never read.
             self._store.put(VECTORS, (key, packed.tobytes()))
 
     def remove(self, key: int) -> None:
+        self._cache.remove(key)
         if self._compressor or key not in self._scan:
             self._removed.add(key)
         if key in self._scan:
             self._scan.remove(key)
 
-    def packed(self, keys: Sequence[int]) -> np.ndarray:
-        """The packed rows of each key. Those that another process has just evicted are zero."""
-        saved = self._store.blobs(VECTORS, [key for key in keys if key not in self._scan])
-        gone = bytes(self._tiles * self.shape[1])
-        return self._stack(
-            [self._scan.rows(key).data if key in self._scan else saved.get(key, gone) for key in keys]
-        )
+    def _read(self, keys: list[int]) -> np.ndarray:
+        """Those that another process has just evicted are zero."""
+        saved, gone = self._store.blobs(VECTORS, keys), bytes(self._tiles * self.shape[1])
+        return self._stack([saved.get(key, gone) for key in keys])
 
-    def score(self, query: np.ndarray, packed: np.ndarray, slots: np.ndarray | None = None) -> np.ndarray:
-        slots = np.arange(len(packed)) if slots is None else slots
+    def packed(self, keys: list[int]) -> np.ndarray:
+        """The packed rows of each key."""
+        slots = self._cache.slots(keys)
+        packed = self._cache.packed.take(slots.clip(0), axis=0)
+        if len(missing := np.flatnonzero(slots < 0)):
+            packed[missing] = self._read([keys[index] for index in missing])
+        return packed
+
+    def similarities(self, query: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        slots = self._cache.slots(keys.tolist())
+        held, scores = slots >= 0, np.empty(len(keys), np.float32)
+        scores[held] = self._score(query, self._cache.packed, slots[held])
+        if missing := keys[~held].tolist():
+            packed = self._read(missing)
+            scores[~held] = self._score(query, packed, np.arange(len(packed)))
+            self._cache.put(missing, packed)
+        return scores
+
+    def _score(self, query: np.ndarray, packed: np.ndarray, slots: np.ndarray) -> np.ndarray:
         if self._encoder.is_dot_product or not len(slots):
             return best_products(query, packed, slots)
         scores = [
@@ -126,16 +149,18 @@ class VectorIndex:
         self, query: np.ndarray, count: int, hidden: Collection[int], among: Collection[int] | None
     ) -> tuple[np.ndarray, np.ndarray]:
         masked, chosen = _as_keys(hidden), None if among is None else _as_keys(among)
-        size = max(_SHORTLIST, 4 * count)
-        if not self._encoder.is_dot_product:  # The codes estimate a dot product, which is only a guide then.
-            size *= 4
+        # Signs and codes estimate a dot product, which is only a guide to any other score.
+        size = (count + _SPARE) * (1 if self._encoder.is_dot_product else 8)
         slots = self._scan.shortlist(query, size, masked, chosen)
-        keys, scores = self._scan.keys[slots], self.score(query, self._scan.packed, slots)
+        keys = self._scan.keys[slots]
+        if has_signs(self.shape):
+            scores = self.similarities(query, keys)
+        else:
+            scores = self._score(query, self._scan.rows, slots)
         if self.compressed:
             masked = np.concatenate([masked, _as_keys(self._removed)])
-            older = self.compressed.shortlist(query, 4 * size, masked, chosen)
-            keys = np.concatenate([keys, older])
-            scores = np.concatenate([scores, self.score(query, self.packed(older.tolist()))])
+            older = self.compressed.shortlist(query, max(_CODED, 4 * size), masked, chosen)
+            keys, scores = np.append(keys, older), np.append(scores, self.similarities(query, older))
         best = np.lexsort((keys, -scores))[:count]
         return keys[best], scores[best]
 
@@ -143,7 +168,8 @@ class VectorIndex:
         """Start compressing when it is due. Only a caller far faster than any camera has to wait for it."""
         with self._store.lock:
             if max(len(self._scan), len(self._removed)) > self._batch() and not self._compressor:
-                self._overflow = len(self._scan) + min(self._batch(), _BATCH_ROWS) // 2
+                batch = self._batch()
+                self._overflow = len(self._scan) + max(min(batch, _BATCH_ROWS) // 2, batch // 8)
                 self._compressor = threading.Thread(target=self._compress, name="vpr-index", daemon=True)
                 self._compressor.start()
             must_wait = len(self._scan) >= self._overflow

@@ -266,16 +266,16 @@ class PlaceDatabase:
                 return keys[present], scores[present]
             return keys, scores
 
-    def _packed(self, keys: Iterable[int]) -> np.ndarray:
+    def _present(self, keys: Iterable[int]) -> list[int]:
         wanted = [int(key) for key in keys]
         for key in wanted:
             if key not in self._cache and key not in self._catalogue:
                 raise KeyError(key)
-        return self._index.packed(wanted)
+        return wanted
 
     def similarities(self, vector: np.ndarray, keys: Iterable[int]) -> np.ndarray:
         with self.lock:
-            return self._index.score(self._checked(vector, 1), self._packed(keys))
+            return self._index.similarities(self._checked(vector, 1), np.array(self._present(keys), int))
 
     def packed_vectors(self, keys: Iterable[int]) -> np.ndarray:
         """The whole-image vectors as they are kept, a row each."""
@@ -284,7 +284,7 @@ class PlaceDatabase:
 
     def vectors(self, key: int) -> np.ndarray:
         with self.lock:
-            return unpack(self._packed([key])[0])
+            return unpack(self._index.packed(self._present([key]))[0])
 
     def mean(self) -> np.ndarray:
         """The mean of the places' whole-image vectors; zeros when there are none."""

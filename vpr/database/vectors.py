@@ -1,12 +1,6 @@
 """Vectors as they are kept: each row is its int8 components, then the four bytes of its float32 scale."""
 
-import hashlib
-from functools import cache
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from vpr.features.jit import inline, kernel
 from vpr.features.products import ROW_BLOCK, multiply, pack_columns, round_to_bytes
@@ -15,13 +9,10 @@ SCALE_BYTES = 4
 SUM_UNIT = 2.0**-36  # Ten million unit vectors add up in int64 without overflow.
 
 
-@kernel
 def pack(vectors: np.ndarray) -> np.ndarray:
     packed = np.empty((len(vectors), vectors.shape[1] + SCALE_BYTES), np.int8)
-    scale = np.empty(1, np.float32)
-    for row in range(len(vectors)):
-        scale[0] = round_to_bytes(vectors[row], packed[row])
-        packed[row, -SCALE_BYTES:] = scale.view(np.int8)
+    scales = np.array([*map(round_to_bytes, vectors, packed)], np.float32)
+    packed[:, -SCALE_BYTES:] = scales[:, None].view(np.int8)
     return packed
 
 
@@ -38,44 +29,7 @@ def in_sum_units(row: np.ndarray) -> np.ndarray:
     return row[:-SCALE_BYTES].astype(np.int64) * round(float(_scales(row)[0]) / SUM_UNIT)
 
 
-def bit_words(flags: np.ndarray) -> np.ndarray:
-    return np.packbits(flags, axis=-1).view(np.uint64)
-
-
-@cache
-def _flips(dimension: int) -> np.ndarray:
-    # A hash and not numpy's generator, whose stream may change between versions.
-    coins = np.frombuffer(hashlib.shake_128(b"flips").digest(dimension), np.uint8)
-    return np.where(coins < 128, -1, 1).astype(np.int8)
-
-
-def rotated(packed: np.ndarray) -> np.ndarray:
-    """Packed rows under a fixed random rotation, as int16 rows of no particular scale, in whole words.
-
-    A VLAD's own signs say little: a third of its components are zero, and a few are large.
-    """
-    rows = packed.reshape(-1, packed.shape[-1])
-    return _hadamard(rows, _flips(rows.shape[1] - SCALE_BYTES)).reshape(*packed.shape[:-1], -1)
-
-
-@kernel
-def _hadamard(rows: np.ndarray, flips: np.ndarray) -> np.ndarray:
-    """Mixes each component with 63 distant ones. Bytes grow by 64 times at most, which int16 holds."""
-    width = -(-len(flips) // 64)
-    out = np.zeros((len(rows), 64 * width), np.int16)
-    for row in range(len(rows)):
-        for column in range(len(flips)):
-            out[row, column] = rows[row, column] * flips[column]
-        for stage in range(6):
-            half = width << stage
-            for start in range(0, 64 * width, 2 * half):
-                left, right = out[row, start : start + half], out[row, start + half : start + 2 * half]
-                for column in range(half):
-                    left[column], right[column] = left[column] + right[column], left[column] - right[column]
-    return out
-
-
-def _rows_of(places: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def rows_of(places: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """All the rows of places x tiles x columns as one table, and the numbers of those in `slots`."""
     tiles = places.shape[1]
     picks = slots if tiles == 1 else (slots[:, None] * tiles + np.arange(tiles)).ravel()
@@ -87,7 +41,7 @@ def best_products(query: np.ndarray, places: np.ndarray, slots: np.ndarray) -> n
     magnitudes = np.abs(query)
     # The finest step at which the query fits int16 and no sum of products can overflow int32.
     step = max(float(magnitudes.max()) / 32767, float(magnitudes.sum()) * 2 * 127 / 2**31, 1e-30)
-    rows, picks = _rows_of(places, slots)
+    rows, picks = rows_of(places, slots)
     products = _products(np.rint(query / step).astype(np.int16), rows, picks).astype(np.float32)
     products *= _scales(rows[picks, -SCALE_BYTES:])[:, 0] * np.float32(step)
     return products.reshape(-1, places.shape[1]).max(axis=1)
@@ -139,15 +93,8 @@ class BulkProduct:
         )
 
 
-def fewest_disagreements(
-    query: np.ndarray, heeded: np.ndarray, places: np.ndarray, slots: np.ndarray
-) -> np.ndarray:
-    """The smallest Hamming distance, over the `heeded` bits, among the rows of each of `places[slots]`."""
-    return _disagreements(query, heeded, *_rows_of(places, slots)).reshape(-1, places.shape[1]).min(axis=1)
-
-
 @inline
-def _four_apart(position: int, count: int) -> tuple[int, int, int, int]:
+def four_apart(position: int, count: int) -> tuple[int, int, int, int]:
     """The kernels wait on memory, which delivers four distant rows at once twice as fast as one."""
     quarter, last = (count + 3) // 4, count - 1
     return (
@@ -162,36 +109,12 @@ def _four_apart(position: int, count: int) -> tuple[int, int, int, int]:
 def _products(query: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> np.ndarray:
     totals = np.empty(len(picks), np.int32)
     for position in range((len(picks) + 3) // 4):
-        i, j, k, m = _four_apart(position, len(picks))
+        i, j, k, m = four_apart(position, len(picks))
         first, second, third, fourth = picks[i], picks[j], picks[k], picks[m]
         a = b = c = d = np.int32(0)
         for column in range(len(query)):
             factor = np.int32(query[column])
             a, b = np.int32(a + factor * rows[first, column]), np.int32(b + factor * rows[second, column])
             c, d = np.int32(c + factor * rows[third, column]), np.int32(d + factor * rows[fourth, column])
-        totals[i], totals[j], totals[k], totals[m] = a, b, c, d
-    return totals
-
-
-def _population(_context: Any, _word: Any) -> Any:
-    return types.int64(types.uint64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
-
-
-_ones: Any = intrinsic(_population)
-
-
-@kernel
-def _disagreements(query: np.ndarray, heeded: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> np.ndarray:
-    totals = np.empty(len(picks), np.int64)
-    for position in range((len(picks) + 3) // 4):
-        i, j, k, m = _four_apart(position, len(picks))
-        first, second, third, fourth = picks[i], picks[j], picks[k], picks[m]
-        a = b = c = d = 0
-        for word in range(len(query)):
-            bits, mask = query[word], heeded[word]
-            a += _ones((rows[first, word] ^ bits) & mask)
-            b += _ones((rows[second, word] ^ bits) & mask)
-            c += _ones((rows[third, word] ^ bits) & mask)
-            d += _ones((rows[fourth, word] ^ bits) & mask)
         totals[i], totals[j], totals[k], totals[m] = a, b, c, d
     return totals
