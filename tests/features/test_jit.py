@@ -59,3 +59,35 @@ def test_a_kernel_outlasts_a_change_to_a_file_that_it_does_not_import(package, t
     run(package, **home)
     (package / "other.py").write_text("STEP = 3")
     assert run(package, **home) == (2, 1)
+
+
+LATER = """
+from vpr.features.jit import kernel
+
+@kernel
+def double(number):
+    return 2 * number
+
+def task():
+    assert double(2) == 4
+"""
+EXPECTING = """
+import os, later
+from vpr.features import jit
+
+jit.cores = lambda: 2
+jit.expect(later.task)
+{}
+try:
+    os.wait()
+    print(later.double(3), sum(later.double.stats.cache_hits.values()))
+except ChildProcessError:
+    pass
+"""
+
+
+def test_a_spare_core_compiles_what_is_expected_only_while_anything_is_missing(package, tmp_path):
+    (package / "later.py").write_text(LATER)
+    (package / "main.py").write_text(EXPECTING.format(KERNEL))
+    assert run(package, HOME=str(tmp_path / "home")) == (2, 0, 6, 1)
+    assert run(package, HOME=str(tmp_path / "home")) == (2, 1)

@@ -36,6 +36,7 @@ from vpr.loops.recognition import Recogniser
 from vpr.loops.result import Candidate, Result, Verdict
 from vpr.loops.sensor import Prepared, Sensor
 from vpr.loops.views import UPRIGHT, twist
+from vpr.loops.warming import expect_frames
 from vpr.matching.alignment import Matcher
 
 MAX_SENSORS = 16
@@ -58,6 +59,7 @@ class LoopDetector:
         stored = (
             stored_encoder(Path(map_path)) if map_path and not settings.encoder.model_fields_set else None
         )
+        expect_frames()
         self.encoder = stored or Encoder(settings.encoder)
         self.settings = settings.model_copy(update={"encoder": self.encoder.settings})
         second = second_encoder(settings.encoder.network, self.encoder) if settings.loops.cascade else None

@@ -17,6 +17,7 @@ from vpr.features.steerable import TURNS
 from vpr.frame import Frame
 from vpr.geometry import as_pose, camera_matrix
 from vpr.loops.points import CALIBRATION, FEATURES, Mapped, MappedViews
+from vpr.loops.warming import expect_poses
 from vpr.matching import hand_eye
 from vpr.matching.bundle import Placed
 from vpr.matching.constraint import Constraint, Finding, Measurement
@@ -60,7 +61,10 @@ class Poses:
 
     def prepare(self, frame: Frame) -> Features | None:
         """The work that any thread may do ahead of `observe`."""
-        return None if self._unusable(frame) else find_features(frame)
+        if self._unusable(frame):
+            return None
+        expect_poses()
+        return find_features(frame)
 
     def observe(self, frame: Frame, prepared: Features | None = None) -> None:
         flat, self._met = self.prepare(frame) if prepared is None else prepared, False
@@ -188,6 +192,7 @@ class Poses:
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, rather than at the first loop."""
+        expect_poses()
         noise = np.random.default_rng(0).integers(0, 256, (30, 46), np.uint8)
         wall = cv2.resize(noise, None, fx=6, fy=6, interpolation=cv2.INTER_CUBIC)
         matrix, step = camera_matrix(200, 200, 128, 90), as_pose([0.1, 0, 0])
