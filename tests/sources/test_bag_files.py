@@ -4,18 +4,26 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import sys
 import tracemalloc
 from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mcap.writer import CompressionType, IndexType, Writer
+from rosbags import rosbag1
 
 from tests.bags import STORAGES, Messages, write_bag
 from tests.sources.reading import notes, picture, read
 from vpr.errors import VprError
+from vpr.sources.bags import sound
+from vpr.sources.bags.bag import Bag
+from vpr.sources.bags.salvage.chunks import ChunkedStorage
 from vpr.sources.opening import open_source
 
 SHAPE = (240, 320)
@@ -57,7 +65,8 @@ def test_whole_and_cut_short(tmp_path, storage, compression):
     (tmp_path / "plain.bag").rename(bag)
     file = bag if storage == "ros1" else bag / file.name
     for path in {bag, file, bag if storage == "ros1" else bag / "metadata.yaml"}:
-        frames, source = read(path)
+        with mock.patch.object(ChunkedStorage, "__init__", side_effect=AssertionError("salvaged")):
+            frames, source = read(path)
         assert indices(frames) == list(range(40)) == [frame.id for frame in frames]
         assert source.total == 40 and len(source.notes) == 1
 
@@ -88,6 +97,28 @@ def test_damage_in_the_middle_costs_only_its_surroundings(tmp_path, storage, com
     found = {round(frame.stamp) - 100 for frame in frames}
     assert found >= {*range(13), *range(57, 79)}
     assert indices(frames[-20:]) and "damaged" in notes(source)
+
+
+@pytest.mark.parametrize("delivered", range(9))
+def test_salvage_takes_over_with_no_message_lost_or_repeated(tmp_path, monkeypatch, delivered):
+    make, whole = Messages("ros1"), rosbag1.Reader.messages
+    sent = [(f"/{x % 2}", 100 + x // 4, make.odometry(100, (x, 0, 0))) for x in range(8)]  # Four at a time.
+
+    def failing(*arguments):
+        yield from islice(whole(*arguments), delivered)
+        raise OSError
+
+    monkeypatch.setattr(rosbag1.Reader, "messages", failing)
+    with closing(Bag(write_bag(tmp_path / "a.bag", "ros1", sent))) as bag:
+        found = [bytes(data) for _, _, data in bag.messages(["/0", "/1"])]
+    assert sorted(found) == sorted(bytes(make.store.serialize_ros1(m, m.__msgtype__)) for _, _, m in sent)
+
+
+def test_fuzzed_files_are_read_in_bounded_time_and_memory(require):
+    require(sys.platform == "linux", "Linux")
+    fuzzer = Path(__file__).parents[2] / "tools/fuzz_bags.py"
+    done = subprocess.run([sys.executable, fuzzer, "--count", "400"], capture_output=True, text=True)
+    assert done.stdout == "0 failures\n", done.stderr
 
 
 @pytest.fixture(scope="module")
@@ -246,7 +277,9 @@ def test_a_full_temporary_disk_is_named(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("storage", STORAGES)
-def test_memory_does_not_grow_with_length(tmp_path, storage):
+def test_memory_does_not_grow_with_length(tmp_path, storage, monkeypatch):
+    monkeypatch.setattr(sound, "MAX_INDEXED_MESSAGES", 500)  # Up to there, a ROS 1 bag's index does grow.
+
     def peak(count):
         tracemalloc.start()
         with open_source(tmp_path / f"{count}") as source:

@@ -17,14 +17,15 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from vpr.errors import VprError
 from vpr.sources.bags.files import ZSTD_MAGIC, bag_files, storage_kind
-from vpr.sources.bags.mcap import McapStorage
-from vpr.sources.bags.ros1 import Ros1Storage
-from vpr.sources.bags.sqlite import SqliteStorage
+from vpr.sources.bags.salvage.mcap import McapStorage
+from vpr.sources.bags.salvage.ros1 import Ros1Storage
+from vpr.sources.bags.salvage.sqlite import SqliteStorage
+from vpr.sources.bags.sound import SoundStorage
 from vpr.sources.bags.storage import DAMAGE, Channel, Message, Payload, Storage, decompress, merge, zstd
 from vpr.sources.bags.video_types import read_packet
 from vpr.sources.roles import IMAGES, TRANSFORMS, VIDEOS
 
-_STORAGES: dict[str | None, Callable[[Path], Storage]] = {
+_SALVAGERS: dict[str, Callable[[Path], Storage]] = {
     "ros1": Ros1Storage,
     "mcap": McapStorage,
     "sqlite": SqliteStorage,
@@ -52,7 +53,7 @@ class Bag:
         for file in files:
             readable = self._prepare(file)
             try:
-                storage = _STORAGES[storage_kind(readable)](readable)
+                storage = _open_storage(readable, is_first=not self._storages)
             except (VprError, *DAMAGE) as error:
                 vague = f"{file} is empty, or damaged at its very start; copy it again"
                 failures.append(str(error) if isinstance(error, VprError) else vague)
@@ -136,8 +137,18 @@ class Bag:
         return next(filter(None, (deserialize(channel, data) for _, channel, data in stored)), None)
 
     def close(self) -> None:
+        for storage in self._storages:
+            storage.close()
         if self._scratch:
             self._scratch.cleanup()
+
+
+def _open_storage(file: Path, is_first: bool) -> Storage:
+    kind = storage_kind(file) or ""
+    salvage = _SALVAGERS[kind]
+    with suppress(Exception):  # Damage makes rosbags raise errors of all kinds.
+        return SoundStorage(file, kind, salvage, stay_open=is_first)  # Choosing topics looks there often.
+    return salvage(file)
 
 
 def _check_space(folder: Path, size: int, file: Path) -> None:

@@ -6,15 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from vpr.sources.bags.salvage.chunks import ChunkedStorage, in_time_order
 from vpr.sources.bags.storage import (
     DAMAGE,
     MAX_CHUNK_BYTES,
     RUN_BYTES,
     Channel,
     Message,
-    Storage,
     decompress,
-    in_time_order,
     ros2_type,
 )
 
@@ -56,7 +55,7 @@ def _records(data: memoryview, nested: bool = False) -> Iterator[tuple[int, memo
             yield kind, body
 
 
-class McapStorage(Storage):
+class McapStorage(ChunkedStorage):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._types: dict[int, str] = {}
@@ -108,17 +107,15 @@ class McapStorage(Storage):
     def _run(self, start: int) -> tuple[int, bool]:
         """Where a chunk, or a run of loose records, ends, and whether the data ends there."""
         end = start
-        with self.path.open("rb") as file:
-            while end - start < RUN_BYTES and end + 9 <= self.size:
-                file.seek(end)
-                kind, length = _RECORD.unpack(file.read(9))
-                if kind in (_DATA_END, _FOOTER) and length in (4, 20):
-                    return end, True
-                if not 0 < kind < _DATA_END or length > MAX_CHUNK_BYTES or (kind == _CHUNK and end > start):
-                    break
-                end += 9 + length
-                if kind == _CHUNK:
-                    break
+        while end - start < RUN_BYTES and end + 9 <= self.size:
+            kind, length = _RECORD.unpack(self.read(end, 9))
+            if kind in (_DATA_END, _FOOTER) and length in (4, 20):
+                return end, True
+            if not 0 < kind < _DATA_END or length > MAX_CHUNK_BYTES or (kind == _CHUNK and end > start):
+                break
+            end += 9 + length
+            if kind == _CHUNK:
+                break
         return min(end, self.size), False
 
     def _resume(self, damaged: int) -> int:

@@ -6,20 +6,20 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from vpr.errors import VprError
+from vpr.sources.bags.salvage.chunks import ChunkedStorage, in_time_order, until_damage
 from vpr.sources.bags.storage import (
     DAMAGE,
     MAX_CHUNK_BYTES,
     Channel,
     Message,
-    Storage,
     decompress,
-    in_time_order,
     ros2_type,
-    until_damage,
 )
 
 _MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _INDEX, _CHUNK, _CHUNK_INFO, _CONNECTION = b"\2", b"\4", b"\5", b"\6", b"\7"
+# Its length, and three short fields in any order.
+_CHUNK_HEADER = rb"[\x28\x29]\0{3}(?:.\0{3}(?:op=\x05|size=.{4}|compression=\w{3,4})){3}"
 
 Fields = dict[bytes, bytes]
 
@@ -57,7 +57,7 @@ def _records(data: memoryview) -> Iterator[tuple[Fields, memoryview]]:
         at = end
 
 
-class Ros1Storage(Storage):
+class Ros1Storage(ChunkedStorage):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         if self.read(0, len(_MAGIC)) != _MAGIC:
@@ -116,18 +116,9 @@ class Ros1Storage(Storage):
                 elif fields[b"op"] not in (_INDEX, _CONNECTION, _CHUNK_INFO):
                     raise ValueError("no record")
             except DAMAGE:
-                end = self._next_chunk(position)
+                end = next(self.find(_CHUNK_HEADER, position + 1), self.size)
                 self.lost_bytes += end - position
             position = end
-
-    def _next_chunk(self, damaged: int) -> int:
-        """A chunk's header has three short fields, in any order."""
-        for found in self.find(b"\4\0\0\0op=" + _CHUNK, damaged):
-            for position in range(max(damaged + 1, found - 48), found):
-                for fields, _, _ in until_damage(map(self._head, [position])):
-                    if fields.keys() == {b"op", b"compression", b"size"}:
-                        return position
-        return self.size
 
     def _survey_chunk(self, position: int, end: int) -> int:
         counts: Counter[int] = Counter()

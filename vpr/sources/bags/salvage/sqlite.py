@@ -1,4 +1,4 @@
-"""rosbag2's sqlite3 container. SQLite reads a sound file; a damaged one is searched page by page."""
+"""rosbag2's sqlite3 container. Where SQLite cannot list the rows, the file is searched page by page."""
 
 import sqlite3
 import struct
@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from vpr.errors import VprError
+from vpr.sources.bags.salvage.chunks import ChunkedStorage, in_time_order
 from vpr.sources.bags.storage import (
     DAMAGE,
     MAX_CHUNK_BYTES,
     Channel,
     Message,
-    Storage,
-    in_time_order,
     ros2_type,
 )
 
@@ -26,12 +25,12 @@ _TABLE_LEAF = 13
 _INTEGER_SIZES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 8: 0, 9: 0}  # By serial type; 8 and 9 mean 0 and 1.
 
 
-class SqliteStorage(Storage):
+class SqliteStorage(ChunkedStorage):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._page_size, self._reserved, pages = struct.unpack(">16xH2xB7xI", self.read(0, 32))
         self._page_size = 65536 if self._page_size == 1 else self._page_size
-        self._salvaging = False
+        self._by_page = False
         try:
             with closing(self._connect()) as database:
                 query = "SELECT id, name, type, serialization_format FROM topics"
@@ -39,12 +38,12 @@ class SqliteStorage(Storage):
                     self.channels[key] = Channel(str(topic), ros2_type(str(kind)), str(serialization))
                 self.lost_bytes = max(0, pages * self._page_size - self.size)
                 self.unfinished = self.lost_bytes > 0
-                self._salvaging = self.unfinished or not self._survey(database)
+                self._by_page = self.unfinished or not self._survey(database)
         except sqlite3.Error as error:
             raise VprError(
                 f"{path} is no ROS 2 bag, or has lost its list of topics ({error!r:.80})"
             ) from error
-        if self._salvaging:
+        if self._by_page:
             self.unfinished = True
             self._search_pages()
 
@@ -68,7 +67,7 @@ class SqliteStorage(Storage):
         return True
 
     def read_chunk(self, position: int, length: int, wanted: Collection[int]) -> Iterator[Message]:
-        if self._salvaging:
+        if self._by_page:
             return in_time_order(self._salvage(position, wanted))
         return self._select(position, wanted)
 
@@ -111,19 +110,21 @@ class SqliteStorage(Storage):
                 yield time, key, page[at : start + local], size - local, following
 
     def _salvage(self, position: int, wanted: Collection[int]) -> Iterator[Message]:
+        visited = {0}  # No page holds two rows' data, so damage can make no ring of pages.
         with self.path.open("rb") as file:
             for time, key, start, remaining, page in self._rows(position):
-                if key in wanted and (rest := self._overflow(file, page, remaining)) is not None:
+                if key in wanted and (rest := self._overflow(file, page, remaining, visited)) is not None:
                     yield time, self.channels[key], b"".join([start, *rest])
 
-    def _overflow(self, file: BinaryIO, page: int, remaining: int) -> list[bytes] | None:
+    def _overflow(self, file: BinaryIO, page: int, remaining: int, visited: set[int]) -> list[bytes] | None:
         parts = []
         while remaining:
             length = min(remaining, self._page_size - self._reserved - 4)
             file.seek(max(0, page - 1) * self._page_size)
             data = file.read(4 + length)
-            if not page or len(data) < 4 + length:
+            if page in visited or len(data) < 4 + length:
                 return None
+            visited.add(page)
             parts.append(data[4:])
             page, remaining = int.from_bytes(data[:4], "big"), remaining - length
         return parts
