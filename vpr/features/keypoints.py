@@ -20,6 +20,7 @@ _CELL = 10
 _MARGIN = 9
 _FAINTEST = 0.6  # A weaker Hessian, in grey levels, is sensor noise.
 _TILES = 4
+_CENTRE_SCALES = (STEP ** -np.arange(1.0, LEVELS + 2))[:, None].repeat(2, axis=1)
 _BINOMIALS = {n + 1: np.array([math.comb(n, k) / 2**n for k in range(n + 1)], np.float32) for n in (4, 6)}
 
 
@@ -38,10 +39,10 @@ def find_keypoints(image: np.ndarray) -> Keypoints:
         pyramid.append(_shrunk(smooth))
         found.append(_peaks(smooth, level))
     table = np.concatenate(found)
-    table = table[np.argsort(_weakness(table, *image.shape))[:COUNT]]
+    table = table.take(np.argsort(_weakness(table, *image.shape))[:COUNT], axis=0)
     pixels, levels = table[:, :2].astype(np.float64), table[:, 3].astype(np.uint8)
     # A descriptor is taken one level above its keypoint.
-    centres = (pixels + 0.5) * (STEP ** -np.arange(1.0, LEVELS + 2))[levels, None] - 0.5
+    centres = (pixels + 0.5) * _CENTRE_SCALES.take(levels, axis=0) - 0.5
     strengths = (3 * np.log2(table[:, 2] / _FAINTEST)).clip(0, 31).astype(np.uint8)
     return Keypoints(pixels, levels, strengths, steerable.describe(tuple(pyramid), levels, centres))
 

@@ -99,11 +99,13 @@ def describe(pyramid: tuple[np.ndarray, ...], levels: np.ndarray, centres: np.nd
         _fill_planes(patch, planes)
         for plane in range(len(planes)):
             a = b = c = d = e = splat(np.float32(0), _SIDE)
-            for row in range(_SIDE):
-                line = load(planes, (plane * _SIDE + row) * _SIDE, _SIDE)
-                a, b = a + line * _FUNCTIONS[0, row], b + line * _FUNCTIONS[1, row]
-                c, d = c + line * _FUNCTIONS[2, row], d + line * _FUNCTIONS[3, row]
-                e = e + line * _FUNCTIONS[4, row]
+            for row in range(_SIDE // 2):  # The functions are even or odd, so two rows share a product.
+                upper = load(planes, (plane * _SIDE + row) * _SIDE, _SIDE)
+                lower = load(planes, ((plane + 1) * _SIDE - 1 - row) * _SIDE, _SIDE)
+                even, odd = upper + lower, upper - lower
+                a, b = a + even * _FUNCTIONS[0, row], b + odd * _FUNCTIONS[1, row]
+                c, d = c + even * _FUNCTIONS[2, row], d + odd * _FUNCTIONS[3, row]
+                e = e + even * _FUNCTIONS[4, row]
             for degree, summed in enumerate((a, b, c, d, e)):
                 store(sums, (plane * _DEGREES + degree) * _SIDE, summed)
         squares = np.float32(1e-9)
