@@ -8,6 +8,7 @@ import pytest
 from tests.database.support import VectorSpace, add_numbered, assert_whole, open_database, unit_rows
 from vpr.database.codec import Codec
 from vpr.database.signs import Probe, SignColumns
+from vpr.database.vectors import mutual_products, pack, unpack
 from vpr.geometry import GpsFix
 
 SPACE = VectorSpace(48)
@@ -135,3 +136,11 @@ def test_vectors_that_have_left_memory_are_read_back(monkeypatch):
         for key in [place.key for place in database][::5]:
             assert database.search(noisy(key, 2048), 60)[0][0] == key
         assert_whole(database)
+
+
+@pytest.mark.parametrize(("count", "dimension"), [(1, 5), (6, 64), (13, 2100)])
+def test_mutual_products_are_those_of_the_stored_vectors(count, dimension):
+    vectors = unit_rows(count, dimension, count)
+    vectors[0] = -np.sign(vectors[-1])  # Every byte at its limit.
+    stored = unpack(packed := pack(vectors)).astype(float)
+    assert mutual_products(packed) == pytest.approx(stored @ stored.T, rel=1e-5, abs=1e-6)

@@ -6,7 +6,8 @@ from vpr.database.signs import Probe, SignColumns, disagreements, signs_of
 from vpr.database.vectors import SCALE_BYTES, pack, rows_of
 
 _FEWEST_SIGNS = 2048  # The signs of fewer components say too little about a weak match.
-_FIRST_PASS_KEEPS = 8  # Shortlists, which are then judged on all their signs.
+# The first pass keeps this many shortlists, or one place in this many, to be judged on all their signs.
+_FIRST_PASS_KEEPS, _FIRST_PASS_THINS = 8, 100
 _WORTHWHILE = 2  # A pass must cut the places by this factor to pay for itself.
 _COLUMN_SPEEDUP = 8  # Over rows, which are therefore better for a small share of the places.
 
@@ -77,7 +78,7 @@ class ScanIndex:
         slots = np.flatnonzero(allowed)
         if len(slots) <= _WORTHWHILE * size or not self._words:
             return slots
-        probe, keep = Probe.of(query), _FIRST_PASS_KEEPS * size
+        probe, keep = Probe.of(query), max(_FIRST_PASS_KEEPS * size, len(slots) // _FIRST_PASS_THINS)
         if len(slots) > max(_WORTHWHILE * keep, len(self) / _COLUMN_SPEEDUP):
             counts = self._columns.disagreements(probe, self.rows[: len(self)].reshape(-1, self._words))
             slots = _nearest(slots, self._least(counts)[slots], keep)

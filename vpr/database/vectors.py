@@ -4,8 +4,10 @@ import numpy as np
 
 from vpr.features.jit import inline, kernel
 from vpr.features.products import ROW_BLOCK, multiply, pack_columns, round_to_bytes
+from vpr.features.simd import LANES, dot4, load, maximum, minimum, splat, total
 
 SCALE_BYTES = 4
+_BYTES = 4 * LANES
 SUM_UNIT = 2.0**-36  # Ten million unit vectors add up in int64 without overflow.
 
 
@@ -44,25 +46,39 @@ def best_products(query: np.ndarray, places: np.ndarray, slots: np.ndarray) -> n
     rows, picks = rows_of(places, slots)
     products = _products(np.rint(query / step).astype(np.int16), rows, picks).astype(np.float32)
     products *= _scales(rows[picks, -SCALE_BYTES:])[:, 0] * np.float32(step)
-    return products.reshape(-1, places.shape[1]).max(axis=1)
+    return products if places.shape[1] == 1 else products.reshape(-1, places.shape[1]).max(axis=1)
 
 
 def mutual_products(packed: np.ndarray) -> np.ndarray:
     """The dot products of packed rows with each other."""
     scales = _scales(packed)
-    return _gram(packed) * scales * scales.T
+    gram = np.empty((len(packed), len(packed)), np.float32)
+    _fill_gram(np.ascontiguousarray(packed), gram)
+    return gram * scales * scales.T
 
 
 @kernel
-def _gram(rows: np.ndarray) -> np.ndarray:
-    gram, wide = np.empty((len(rows), len(rows)), np.float32), np.empty(rows.shape[1] - SCALE_BYTES, np.int16)
+def _fill_gram(rows: np.ndarray, gram: np.ndarray) -> None:
+    """`dot4` wants one side positive, so that side's signs move to the other."""
+    width, length = rows.shape[1], rows.shape[1] - SCALE_BYTES
+    whole = length - length % _BYTES
     for i in range(len(rows)):
-        for column in range(len(wide)):
-            wide[column] = rows[i, column]
-        products = _products(wide, rows, np.arange(i + 1))
-        for j in range(i + 1):
-            gram[i, j] = gram[j, i] = products[j]
-    return gram
+        for position in range(i // 4 + 1):
+            others = four_apart(position, i + 1)
+            a = b = c = d = splat(np.int32(0), LANES)
+            for at in range(0, whole, _BYTES):
+                own = load(rows, i * width + at, _BYTES)
+                flip = maximum(minimum(own, 0), -1)
+                size = (own ^ flip) - flip
+                a = dot4(a, size, (load(rows, others[0] * width + at, _BYTES) ^ flip) - flip)
+                b = dot4(b, size, (load(rows, others[1] * width + at, _BYTES) ^ flip) - flip)
+                c = dot4(c, size, (load(rows, others[2] * width + at, _BYTES) ^ flip) - flip)
+                d = dot4(d, size, (load(rows, others[3] * width + at, _BYTES) ^ flip) - flip)
+            for k, sums in enumerate((a, b, c, d)):
+                product = total(sums)
+                for at in range(whole, length):
+                    product += rows[i, at] * rows[others[k], at]
+                gram[i, others[k]] = gram[others[k], i] = product
 
 
 class BulkProduct:

@@ -196,13 +196,14 @@ def largest(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def dot4(typing: Any, sums: Any, small: Any, signed: Any) -> Any:
-    """Read each int32 lane of `small` (0 to 127) and `signed` as four bytes; add their dot product."""
+    """To each int32 lane, add the dot product of those four bytes of `small` (0 to 127) and of `signed`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bits, wide = 32 * sums.lanes, arguments[0].type
         left, right = (builder.bitcast(a, ir.VectorType(ir.IntType(8), bits // 8)) for a in arguments[1:])
         if "+avx512vnni" in _FEATURES or ("+avxvnni" in _FEATURES and bits == 256):
-            return _call(builder, f"llvm.x86.avx512.vpdpbusd.{bits}", wide, *arguments)
+            words = (builder.bitcast(argument, wide) for argument in arguments)
+            return _call(builder, f"llvm.x86.avx512.vpdpbusd.{bits}", wide, *words)
         if "+dotprod" in _FEATURES:  # ARM's registers hold four lanes, half of ours.
             halves = [
                 _call(

@@ -13,6 +13,7 @@ from vpr.matching.bundle import INLIER, POINT, RATIO, SURPRISING, VIEW, Placed, 
 from vpr.matching.consistency import without_own_body
 from vpr.matching.descriptors import DISTINCT, PROBED, STRONGEST, Matches, match, overlap
 from vpr.matching.features import Depths, Features
+from vpr.matching.matrices import product
 from vpr.matching.relative import along, relative_motion
 
 REACH = 16  # Keyframes to either side.
@@ -145,7 +146,6 @@ def _depths(count: int, pairs: np.ndarray, agreeing: np.ndarray, solution: Solut
         return None
     depths = Depths(np.zeros(count), np.zeros(count), shared + 1e-10 * np.eye(2))
     depths.inverse[points[rows]] = inverse
-    depths.weights[points[rows]] = (
-        1 / information + np.abs(rest @ solution.covariance * rest).sum(axis=1)
-    ) ** -0.5
+    own = np.abs(product(rest, solution.covariance) * rest).sum(axis=1)  # BLAS would start threads.
+    depths.weights[points[rows]] = (1 / information + own) ** -0.5
     return depths
