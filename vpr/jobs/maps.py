@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ from vpr.graph.graph import PoseGraph
 from vpr.jobs.job import DEFAULTS, job
 from vpr.jobs.mapping import Outcomes, PhotoFolder
 from vpr.loops.detector import LoopDetector
-from vpr.loops.joining import Joiner
+from vpr.loops.joining import Crossing, Joiner
 from vpr.progress import Progress, silently
 from vpr.report.map_export import FILES, export_map
 from vpr.report.output import prepare_output
@@ -85,26 +84,29 @@ def merge(
             claim_recordings(merged, each.database, path.stem)
             for each, path in zip(maps, sources, strict=True)
         ]
-        keys = [
-            dict(progress(merged.absorb(each.database, renamed), "Merging", len(each.database)))
-            for each, renamed in zip(maps, names, strict=True)
-        ]
+        keys: list[dict[int, int]] = []
+        loops = []
+        for number, (each, renamed) in enumerate(zip(maps, names, strict=True)):
+            # One search of all earlier maps together, so that many maps cost no more than two.
+            joins = join and len(each.graph) and any(len(earlier.graph) for earlier in maps[:number])
+            crossings = _crossings(each.database, merged, settings, progress) if joins else []
+            keys.append(dict(progress(merged.absorb(each.database, renamed), "Merging", len(each.database))))
+            loops += [(keys[-1][key], loop.match.key, *loop.edge) for key, loop in crossings]
         # Only now, so that a loop can pass from a place that had no room to one that had.
         for each, copies, renamed in zip(maps, keys, names, strict=True):
             graph.absorb(each.graph, copies, renamed)
-        found = 0
-        for earlier, later in combinations(range(len(maps) * join), 2):
-            if not (len(maps[earlier].graph) and len(maps[later].graph)):
-                continue
-            source = maps[later].database
-            joiner = Joiner(source, maps[earlier].database, settings)
-            for place in progress(source, "Finding loops", len(source)):
-                if (loop := joiner.crossing(place)) and loop.match.key in keys[earlier]:
-                    found += graph.add_loop(keys[later][place.key], keys[earlier][loop.match.key], *loop.edge)
+        found = sum(graph.add_loop(*loop) for loop in loops)
         graph.settle()
         graph.forget_evicted()
         lines = [f"{found} loops between the maps"] * bool(len(maps) > 1 and join and len(graph))
         return [*lines, *_frames(merged, graph), *graph.notes, *_evictions(merged)]
+
+
+def _crossings(
+    source: PlaceDatabase, target: PlaceDatabase, settings: Settings, progress: Progress
+) -> list[tuple[int, Crossing]]:
+    joiner, places = Joiner(source, target, settings), progress(source, "Finding loops", len(source))
+    return [(place.key, loop) for place in places if (loop := joiner.crossing(place))]
 
 
 def _frames(database: PlaceDatabase, graph: PoseGraph) -> list[str]:
