@@ -68,10 +68,10 @@ def _cache(data: Path) -> Iterator[Row]:
     cases = {"warm-up": 0, "without the cache": 0, "filling the cache": 10, "from the cache": 10}
     for case, gigabytes in cases.items():
         settings = vpr.load_settings(overrides={"evaluation": {"threads": 1, "cache_gigabytes": gigabytes}})
-        start = time.perf_counter()
+        start = time.process_time()
         count = sum(1 for _ in describe_files(encoder, paths, settings))
         if case != "warm-up":
-            yield Row(f"read and describe a file, {case}", 1000 * (time.perf_counter() - start) / count, "ms")
+            yield Row(f"read and describe a file, {case}", 1000 * (time.process_time() - start) / count, "ms")
 
 
 def _from_descriptors(split: Path, sizes: tuple[int, int], work: Path) -> Iterator[Row]:

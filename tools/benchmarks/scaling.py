@@ -1,21 +1,34 @@
 """Each feature on a usual input and on ten times as much: neither time nor memory should grow faster."""
 
-import shutil
-from collections.abc import Iterator
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
+from unittest import mock
 
 import cv2
 import numpy as np
 from benchmarks.harness import Row, command_cost
 
 from tests.replay.support import PIXEL, write_run
-from vpr import Frame, GpsFix
+from tests.serve.conftest import Client
+from tests.sources.test_packets import ENCODERS, as_bag, encode, messages
+from vpr import Frame, GpsFix, LoopDetector
+from vpr.demo.drive import Drive
 from vpr.demo.recording import record_bag
+from vpr.evaluation.workers.cache import cache_path
 from vpr.geometry import as_pose
+from vpr.parallel import ahead
 from vpr.report.trajectory import write_tum
 
 Commands = dict[str, list]
+Costs = Iterator[tuple[str, tuple[float, float]]]  # Seconds and megabytes, by name.
 
 
 def _settings(*assignments: str) -> list[str]:
@@ -27,6 +40,11 @@ def _link(folder: Path, source: Path, count: int) -> Path:
     for path in sorted(source.glob("*.jpg"))[:count]:
         (folder / path.name).symlink_to(path)
     return folder
+
+
+def _london(data: Path, folder: Path, count: int) -> Path:
+    _link(folder / "database", data / "msls_london/database", count)
+    return _link(folder / "queries", data / "msls_london/queries", count // 2).parent
 
 
 def _streams(data: Path, folder: Path, count: int) -> Commands:
@@ -62,9 +80,8 @@ def _streams(data: Path, folder: Path, count: int) -> Commands:
 
 
 def _collections(data: Path, folder: Path, count: int) -> Commands:
-    photos = _link(folder / "set/database", data / "msls_london/database", count)
-    queries = _link(folder / "set/queries", data / "msls_london/queries", count // 2)
-    dataset, site, vectors = folder / "set", folder / "site.map", folder / "vectors"
+    dataset, site, vectors = _london(data, folder / "set", count), folder / "site.map", folder / "vectors"
+    photos, queries = dataset / "database", dataset / "queries"
     trainings = {
         "": [],
         " with whitening": _settings("encoder.whiten=16"),
@@ -110,19 +127,135 @@ def _scores(data: Path, folder: Path, count: int) -> Commands:
     }
 
 
-def _costs(data: Path, folder: Path, count: int) -> Iterator[tuple[str, tuple[float, float]]]:
-    for prepare in (_streams, _collections, _scores):
-        for name, arguments in prepare(data, folder, count).items():
-            yield name, command_cost(*arguments, XDG_CACHE_HOME=str(folder / "cache"))
-            shutil.rmtree(folder / "cache", ignore_errors=True)
+def _pairs_and_video(data: Path, folder: Path, count: int) -> Commands:
+    walk, bag = _link(folder / "photos", data / "lip6_outdoor/images", count), folder / "video.bag"
+    packets = encode([cv2.imread(str(path)) for path in sorted(walk.iterdir())], *ENCODERS["h264"])
+    as_bag(bag, "mcap", messages(packets, "h264"))
+    return {
+        "pairs": ["pairs", walk, "--out", folder / "pairs"],
+        "run, an H.264 topic": ["run", bag, "--out", folder / "video"],
+    }
+
+
+def _merges(data: Path, folder: Path, count: int) -> Commands:
+    """A rendered drive with depth and odometry, dealt out to two robots, or to one for each 25 frames."""
+    drive, commands = Drive(3, (320, 240), laps=count / 200), {}
+    frames = [replace(frame, gps=None) for frame in ahead(drive.__getitem__, range(min(count, len(drive))))]
+    fleets = {
+        "two robots": [frames[::2], frames[1::2]],
+        "ten times as many robots": [frames[start : start + 25] for start in range(0, len(frames), 25)],
+    }
+    for name, fleet in fleets.items():
+        maps = [folder / f"{name} {number}.map" for number in range(len(fleet))]
+        for path, own in zip(maps, fleet, strict=True):
+            with LoopDetector(map_path=path) as detector:
+                for frame in own:
+                    detector.process_frame(frame)
+        commands[f"map merge, {name}"] = ["map", "merge", *maps, "--map", folder / f"{name}.map"]
+    return commands
+
+
+def _with_network(name: str, options: list[str], data: Path, folder: Path, count: int) -> Commands:
+    walk = _link(folder / name / "walk", data / "lip6_outdoor/images", count)
+    dataset = _london(data, folder / name / "set", count)
+    return {
+        f"run, {name}": ["run", walk, *options, "--out", folder / name / "run"],
+        f"eval, {name}": ["eval", dataset, *options, "--out", folder / name / "eval"],
+    }
+
+
+def _learned(data: Path, folder: Path, count: int) -> Commands:
+    """A fifth as many images, as each costs so much more."""
+    return _with_network("preset learned", ["--preset", "learned"], data, folder, count // 5)
+
+
+def _onnx(data: Path, folder: Path, count: int) -> Commands:
+    """One random convolution, so that our share of the time shows."""
+    from onnx import TensorProto, helper, numpy_helper, save
+
+    kernel = np.random.default_rng(0).normal(size=(256, 3, 14, 14)).astype(np.float32)
+    nodes = [
+        helper.make_node("Conv", ["image", "kernel"], ["cells"], strides=[14, 14]),
+        helper.make_node("GlobalMaxPool", ["cells"], ["vector"]),
+    ]
+    image = helper.make_tensor_value_info("image", TensorProto.FLOAT, (1, 3, 224, 224))
+    vector = helper.make_tensor_value_info("vector", TensorProto.FLOAT, None)
+    graph = helper.make_graph(nodes, "net", [image], [vector], [numpy_helper.from_array(kernel, "kernel")])
+    save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8),
+        folder / "net.onnx",
+    )
+    options = _settings("encoder.features=onnx", f"encoder.network.name={folder / 'net.onnx'}")
+    return _with_network("an ONNX network", options, data, folder, count)
+
+
+def _commands(prepare: Callable[[Path, Path, int], Commands], data: Path, folder: Path, count: int) -> Costs:
+    for name, arguments in prepare(data, folder, count).items():
+        yield name, command_cost(*arguments)
+        cache_path().unlink(missing_ok=True)
+
+
+def _dask(data: Path, folder: Path, count: int) -> Costs:
+    """Two workers on this machine. The memory is the command's own."""
+    from distributed import LocalCluster
+
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+        dataset, remote = _london(data, folder / "set", count), ["--scheduler", cluster.scheduler_address]
+        commands = {
+            "eval on Dask": ["eval", dataset, *remote, "--out", folder / "eval"],
+            "map build on Dask": [
+                "map",
+                "build",
+                dataset / "database",
+                *remote,
+                "--map",
+                folder / "site.map",
+            ],
+        }
+        yield from _commands(lambda *_: commands, data, folder, count)
+
+
+def _served(data: Path, folder: Path, count: int) -> Costs:
+    paths, socket = sorted((data / "lip6_outdoor/images").glob("*.jpg"))[:count], folder / "socket"
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "vpr", "serve", "--socket", socket, "--map", folder / "site.map"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            server.stdout.readline()
+            with closing(Client(socket)) as client:
+                client.ask("open")
+                for path in paths:
+                    assert "gate" in client.send(cv2.imread(str(path)))[0]
+            kibibytes = Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split()[0]
+        finally:
+            server.terminate()
+            server.communicate()
+    yield "serve, into a map", (time.perf_counter() - start, int(kibibytes) * 1024 / 1e6)
+
+
+_PREPARERS = _streams, _collections, _scores, _pairs_and_video, _merges, _learned, _onnx
+GROUPS = {
+    **{prepare.__name__.lstrip("_"): partial(_commands, prepare) for prepare in _PREPARERS},
+    "dask": _dask,
+    "serve": _served,
+}
 
 
 def measure(data: Path, quick: bool) -> Iterator[Row]:
-    count = 30 if quick else 100
-    with TemporaryDirectory() as scratch:
-        dict(_costs(data, Path(scratch, "compiling"), 30))
-        small = dict(_costs(data, Path(scratch, "small"), count))
-        for name, (seconds, megabytes) in _costs(data, Path(scratch, "large"), 10 * count):
-            before, held = small[name]
-            remark = f"{before:.1f} to {seconds:.1f} s; {held:.0f} to {megabytes:.0f} MB"
-            yield Row(f"vpr {name}", seconds / before, "times", remark)
+    """VPR_SCALING may name some of the GROUPS, as in VPR_SCALING="merges serve"."""
+    count, home = 30 if quick else 100, cache_path().parents[1]
+    # Descriptors are cached apart and forgotten; kernels and networks stay where they are.
+    kept = {"NUMBA_CACHE_DIR": str(home), "HF_HOME": str(home / "huggingface")} | os.environ
+    with TemporaryDirectory() as scratch, mock.patch.dict(os.environ, kept, XDG_CACHE_HOME=scratch):
+        for group in os.environ.get("VPR_SCALING", "").split() or GROUPS:
+            sizes = 30, count, 10 * count  # The first is only for compiling.
+            _, small, large = (dict(GROUPS[group](data, Path(mkdtemp(dir=scratch)), size)) for size in sizes)
+            for name, (seconds, megabytes) in large.items():
+                before, held = small[name]
+                remark = f"{before:.1f} to {seconds:.1f} s; {held:.0f} to {megabytes:.0f} MB"
+                yield Row(f"vpr {name}", seconds / before, "times", remark)

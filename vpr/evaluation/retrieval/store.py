@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import IO
 
 import numpy as np
@@ -13,6 +14,7 @@ from vpr.features.landmarks import Landmarks
 
 BLOCK_BYTES = 32 << 20
 BLOCK_IMAGES = 2048
+_CACHED_IMAGES = 512
 
 
 class LandmarkFile:
@@ -21,12 +23,16 @@ class LandmarkFile:
     def __init__(self, file: IO[bytes], thinned: bool) -> None:
         """`thinned` keeps only what a place needs."""
         self._file, self._thinned, self._ends, self._lock = file, thinned, [0], threading.Lock()
+        self._cached = lru_cache(_CACHED_IMAGES)(self._read)  # Neighbouring queries share most candidates.
 
     def append(self, landmarks: Landmarks | None) -> None:
         landmarks = landmarks.thinned() if landmarks and self._thinned else landmarks
         self._ends.append(self._ends[-1] + self._file.write(landmarks.to_bytes() if landmarks else b""))
 
     def __getitem__(self, image: int) -> Landmarks | None:
+        return self._cached(image)
+
+    def _read(self, image: int) -> Landmarks | None:
         with self._lock:
             self._file.seek(self._ends[image])
             data = self._file.read(self._ends[image + 1] - self._ends[image])
