@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vpr.errors import VprError
-from vpr.geometry import as_numbers, as_pose
+from vpr.geometry import as_numbers, as_pose, camera_matrix
 
-LensModel = Literal["pinhole", "fisheye", "omni", "double_sphere", "eucm", "fov"]
+LensModel = Literal["pinhole", "fisheye", "omni", "double_sphere", "eucm", "fov", "equirectangular"]
 
 # The most numbers that `distortion` holds. Stored places name their model by its position here.
 COEFFICIENTS: dict[LensModel, int] = {
@@ -18,6 +19,7 @@ COEFFICIENTS: dict[LensModel, int] = {
     "double_sphere": 2,  # xi alpha
     "eucm": 2,  # alpha beta
     "fov": 1,  # w
+    "equirectangular": 0,  # The focal lengths are pixels for each radian of longitude and of latitude.
 }
 BASELINES = (0.002, 5.0)  # Metres. Beyond these, a baseline is in another unit.
 
@@ -68,6 +70,13 @@ class Camera:
                     object.__setattr__(self, name, as_pose(pose))
             except VprError as error:
                 raise VprError(f"the camera's {name}: {error}") from error
+
+    @classmethod
+    def panorama(cls, width: int, height: int, body_from_camera: ArrayLike | None = None) -> "Camera":
+        """Equirectangular, all the way round, with the horizon in the middle. Its z is the central pixel."""
+        focal = width / (2 * np.pi)
+        matrix = camera_matrix(focal, max(focal, height / np.pi), (width - 1) / 2, (height - 1) / 2)
+        return cls(matrix, np.zeros(0), "equirectangular", body_from_camera)  # type: ignore[arg-type]
 
 
 def is_off_centre(matrix: np.ndarray, shape: tuple[float, ...]) -> bool:

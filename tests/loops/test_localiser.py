@@ -27,10 +27,10 @@ class Robot:
         self.site, self.localiser = site, Localiser(site.graph, site.database, load_settings())
         self.rng = np.random.default_rng(0)
 
-    def keyframe(self, odometry, true=None, match=None, broke=False, reset=False):
+    def keyframe(self, odometry, true=None, match=None, broke=False, reset=False, sensor=""):
         """`true` is where the loop with the `match` says that the body is."""
         place, loop = Place(0, "visit", pose=odometry, travelled=0.0), None
-        self.prior = self.localiser.advance(place, reset, broke)
+        self.prior = self.localiser.advance(place, reset, broke, sensor)
         if match is not None:
             edge = Constraint(
                 measured(MAPPED[match], true, self.rng), True, 50, INFORMATION, np.eye(4), np.eye(4)
@@ -148,3 +148,12 @@ def test_a_floor_above_is_ruled_out_although_it_is_near(tmp_path):
     with Site(tmp_path / "map", read_only=True) as site:
         (robot := Robot(site)).drive(range(5), ODOMETRY)
         assert robot.prior.ratio(site.places[LAP + 4]) < -15 < 0 < robot.prior.ratio(site.places[4])
+
+
+def test_cameras_that_see_nothing_known_do_not_wear_out_the_pose(robot):
+    states = []
+    for step in range(12):
+        robot.keyframe(ODOMETRY[step], VISIT[step], step if step < 4 else None, sensor="front")
+        for sensor in "abcde":
+            states.append(robot.keyframe(ODOMETRY[step], broke=True, sensor=sensor).state)
+    assert set(states[5:]) == {"localised"}

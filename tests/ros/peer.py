@@ -183,7 +183,7 @@ class Ros2:
             until(lambda: all(publisher.get_subscription_count() for publisher in self.publishers.values()))
             for connection, _, raw in reader.messages():
                 self.publishers[connection.topic].publish(bytes(raw))
-                if connection.topic.startswith("/camera/image_raw"):
+                if connection.topic.split("/")[2:3] == ["image_raw"]:
                     time.sleep(period)
                     if not (images := images - 1):
                         break

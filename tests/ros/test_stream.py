@@ -10,6 +10,7 @@ import vpr
 from tests.bags import Messages
 from vpr.jobs.live import Stream
 from vpr.ros.health import Health
+from vpr.sources.calibration import Calibration
 
 MESSAGES = Messages()
 
@@ -64,6 +65,27 @@ def test_under_overload_the_newest_frames_win_and_drops_are_reported(start, queu
     assert (counts["received"], counts["dropped"]) == (100, 99 - queue_size)
     assert f"dropped {99 - queue_size} of 100" in node.health.check()[0][0]
     assert node.health.check()[0] == [] and len(node.warnings) == 1
+
+
+def test_under_overload_a_rigs_cameras_take_turns(drive):
+    served, finished, begun = [], threading.Semaphore(0), threading.Semaphore(0)
+
+    def publish(pending, frame, result):
+        served.append((frame.sensor, frame.stamp))
+        begun.release()
+        finished.acquire()
+
+    with vpr.LoopDetector.from_preset("fast", {"node.max_wait": 0}) as detector:
+        stream = Stream(detector, publish, dict.fromkeys("ab", Calibration(detector.settings.source)))
+        for stamp in range(1, 7):  # Both cameras send while one frame is dealt with.
+            for sensor in "ab":
+                stream.push(f"{sensor} image", MESSAGES.image(stamp, drive[stamp].image))
+            if stamp > 1:
+                finished.release()
+            assert begun.acquire(timeout=120)
+        finished.release(10)
+        stream.close()
+    assert served[:6] == list(zip("ababab", range(1, 7), strict=True))
 
 
 def test_an_image_waits_for_its_pose(start):

@@ -146,7 +146,7 @@ def test_unclear_choices_are_listed(replay):
     for settings in ({}, {"image_topic": "/side"}):
         with pytest.raises(VprError, match=r"source.image_topic.*/front/image_raw \(1 Image\), /rear"):
             replay(cameras, **settings)
-    assert replay(cameras, image_topic="/rear/image_raw")[1].topic == "/rear/image_raw"
+    assert replay(cameras, image_topic="/rear/image_raw")[1].roles["/rear/image_raw"] == "image"
     with pytest.raises(VprError, match="only depth"):
         replay(rig("/depth/image_raw"))
 

@@ -39,10 +39,10 @@ def images(*names, kind="image_raw"):
 
 
 def test_kalibrs_topics_choose_the_pair(replay):
-    frame, said = replay(images("rear", "b", "a"), CHAIN)
+    frame, said = replay(images("rear", "b", "a"), CHAIN, image_topic="/a/image_raw")
     assert (frame.image == picture(2)).all() and (frame.right == picture(1)).all()
     np.testing.assert_allclose([frame.camera.left_from_right, frame.camera.body_from_camera], [STEREO, MOUNT])
-    assert "Topics: image /a/image_raw, right /b/image_raw." in said and "not /rear/image_raw" in said
+    assert "Topics: image /a/image_raw, right /b/image_raw." in said and "/rear/image_raw is not used" in said
     second = replay(images("rear", "b", "a"), CHAIN, image_topic="/b/image_raw")[0]
     np.testing.assert_allclose(second.camera.left_from_right, inv(STEREO), atol=1e-9)
     rear = replay(images("rear", "b", "a"), CHAIN, image_topic="/rear/image_raw")[0]

@@ -1,11 +1,18 @@
 """How a recording is read."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, PositiveFloat
+from pydantic import BeforeValidator, Field, PositiveFloat
 
 from vpr.config.section import Section
+
+
+def _joined(value: object) -> object:
+    return ",".join(str(entry or "") for entry in value) if isinstance(value, list | tuple) else value
+
+
+_Topics = Annotated[str | None, BeforeValidator(_joined)]  # One for each camera of a rig.
 
 
 def _topic(what: str) -> Any:
@@ -40,6 +47,10 @@ class SourceSettings(Section):
         default=None,
         description="[fx, fy, cx, cy] in pixels, for an undistorted camera without a calibration file.",
     )
+    panorama: bool = Field(
+        default=False,
+        description="The images are equirectangular, all the way round. That is their calibration.",
+    )
     body_from_camera: tuple[float, float, float, float, float, float, float] | None = Field(
         default=None,
         description="[x, y, z, qx, qy, qz, qw], metres: the optical frame in the frame of the poses.",
@@ -50,13 +61,14 @@ class SourceSettings(Section):
         le=1e6,
         description="Depth values in a metre. Unset: 1000 in a bag, 5000 in a TUM folder, 1 for floats.",
     )
-    image_topic: str | None = Field(
-        default=None, description="Topic of the camera. Unset: chosen from a bag."
+    image_topic: _Topics = Field(
+        default=None,
+        description="Topic of the camera; several with commas, or `all` in a bag. Unset: chosen from a bag.",
     )
-    camera_info_topic: str | None = _topic("the camera's CameraInfo")
-    depth_topic: str | None = _topic("depth images registered to the camera")
-    right_topic: str | None = _topic("the right camera of a stereo pair")
-    right_camera_info_topic: str | None = _topic("the right camera's CameraInfo")
+    camera_info_topic: _Topics = _topic("the camera's CameraInfo")
+    depth_topic: _Topics = _topic("depth images registered to the camera")
+    right_topic: _Topics = _topic("the right camera of a stereo pair")
+    right_camera_info_topic: _Topics = _topic("the right camera's CameraInfo")
     odometry_topic: str | None = _topic("Odometry or PoseStamped messages")
     gps_topic: str | None = _topic("NavSatFix messages")
     odometry_frame: str | None = Field(
@@ -66,7 +78,7 @@ class SourceSettings(Section):
     body_frame: str | None = Field(
         default=None, description="The robot's tf frame. Unset: the odometry's child frame, else `base_link`."
     )
-    camera_frame: str | None = Field(
+    camera_frame: _Topics = Field(
         default=None, description="The camera's optical tf frame. Unset: the one in the image's header."
     )
     max_gap: float = Field(

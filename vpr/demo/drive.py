@@ -17,7 +17,7 @@ BASELINE = 0.3
 GPS_SIGMA = 2.5
 _ORIGIN = (47.0, 8.0, 400.0)  # Latitude, longitude and altitude of the town's south-west corner.
 _BODY_FROM_CAMERA = as_pose([0.4, 0, 1.5, -0.5, 0.5, -0.5, 0.5])
-_STEP = 0.05  # Metres. Paths and their errors are made on this grid, so that the frame rate changes neither.
+STEP = 0.05  # Metres. Paths and their errors are made on this grid, so that the frame rate changes neither.
 
 
 class Drive:
@@ -41,10 +41,12 @@ class Drive:
         seconds = np.arange(max(1, math.ceil(laps * self.lap_length / SPEED * rate))) / rate
         self.stamps, self.travelled = START + seconds, SPEED * seconds
 
-        grid = np.arange(0, self.travelled[-1] + 3 * _STEP, _STEP)
+        grid = np.arange(0, self.travelled[-1] + 3 * STEP, STEP)
         path = self._path(grid)
-        drifted = _drift(path, np.random.default_rng([seed, 1]))
-        self.truth, self.odometry = (_poses(_sampled(line, grid, self.travelled)) for line in (path, drifted))
+        drifted = dead_reckoned(path, np.random.default_rng([seed, 1]))
+        self.truth, self.odometry = (
+            level_poses(sampled(line, grid, self.travelled)) for line in (path, drifted)
+        )
         self._fixes = _fixes(self.truth[:, :3, 3], seconds, np.random.default_rng([seed, 2]))
 
         focal = 0.6 * size[0]  # 80 degrees across.
@@ -61,12 +63,12 @@ class Drive:
     def _path(self, grid: np.ndarray) -> np.ndarray:
         """x, y and heading along a line that weaves about the road's centre, differently on every lap."""
         road = self._town.road
-        centre = _sampled(road, np.linspace(0, self.lap_length, len(road)), grid % self.lap_length)
-        heading = _headings(centre)
+        centre = sampled(road, np.linspace(0, self.lap_length, len(road)), grid % self.lap_length)
+        heading = headings(centre)
         lap = grid / self.lap_length
         aside = 0.35 * np.cos(np.pi * lap) + 0.3 * np.sin(9 * np.pi * lap)
         line = centre + aside[:, None] * np.column_stack([-np.sin(heading), np.cos(heading)])
-        return np.column_stack([line, _headings(line)])
+        return np.column_stack([line, headings(line)])
 
     def __len__(self) -> int:
         return len(self.stamps)
@@ -104,18 +106,18 @@ class Drive:
         return cv2.add(image, self._noise[start : start + image.size].reshape(image.shape), dtype=cv2.CV_8U)
 
 
-def _sampled(line: np.ndarray, grid: np.ndarray, at: np.ndarray) -> np.ndarray:
+def sampled(line: np.ndarray, grid: np.ndarray, at: np.ndarray) -> np.ndarray:
     return np.column_stack([np.interp(at, grid, axis) for axis in line.T])
 
 
-def _headings(line: np.ndarray) -> np.ndarray:
+def headings(line: np.ndarray) -> np.ndarray:
     """Taken over half a metre, which hides the joints of the road's centre line."""
     ahead = np.pad(line, ((5, 5), (0, 0)), "edge")
     east, north = (ahead[10:] - ahead[:-10]).T
     return np.unwrap(np.arctan2(north, east))
 
 
-def _poses(path: np.ndarray) -> np.ndarray:
+def level_poses(path: np.ndarray) -> np.ndarray:
     poses = np.tile(np.eye(4), (len(path), 1, 1))
     cos, sin = np.cos(path[:, 2]), np.sin(path[:, 2])
     poses[:, 0, 0], poses[:, 0, 1], poses[:, 1, 0], poses[:, 1, 1] = cos, -sin, sin, cos
@@ -123,13 +125,11 @@ def _poses(path: np.ndarray) -> np.ndarray:
     return poses
 
 
-def _drift(path: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def dead_reckoned(path: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Dead reckoning with a gyro bias of 0.07 degrees a metre, wheels 0.3% too large, and noise on both."""
-    noise = math.sqrt(_STEP) * rng.standard_normal((len(path) - 1, 2))
-    turned = np.cumsum(math.radians(0.07) * _STEP + 0.001 * noise[:, 0])
-    steps = (
-        np.diff(path[:, 0] + 1j * path[:, 1]) * (1.003 + 0.005 * noise[:, 1] / _STEP) * np.exp(1j * turned)
-    )
+    noise = math.sqrt(STEP) * rng.standard_normal((len(path) - 1, 2))
+    turned = np.cumsum(math.radians(0.07) * STEP + 0.001 * noise[:, 0])
+    steps = np.diff(path[:, 0] + 1j * path[:, 1]) * (1.003 + 0.005 * noise[:, 1] / STEP) * np.exp(1j * turned)
     moved = np.cumsum(steps)
     return np.vstack(
         [path[0], np.column_stack([path[0, 0] + moved.real, path[0, 1] + moved.imag, path[1:, 2] + turned])]
@@ -139,7 +139,7 @@ def _drift(path: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _fixes(positions: np.ndarray, seconds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Latitude, longitude and altitude, with an error that wanders as a receiver's does."""
     knots = np.arange(0, seconds[-1] + 4, 4.0)
-    error = _sampled(rng.standard_normal((len(knots), 3)), knots, seconds) * GPS_SIGMA * (1, 1, 2)
+    error = sampled(rng.standard_normal((len(knots), 3)), knots, seconds) * GPS_SIGMA * (1, 1, 2)
     east, north, up = (positions + error).T
     latitude, longitude, altitude = _ORIGIN
     nearby = earth_centred([latitude + 1e-3, latitude], [longitude, longitude + 1e-3])

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import struct
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +19,7 @@ from vpr.geometry import GpsFix, pose_vector
 from vpr.sources.bags.bag import standard_types
 
 Storage = Literal["ros1", "sqlite3", "mcap"]
-_BODY, _LEFT, _RIGHT = "base_link", "camera_optical", "right_optical"
+_BODY = "base_link"
 
 
 def record_bag(
@@ -35,10 +36,10 @@ def record_bag(
         writer, serialize = rosbag2.Writer(path, version=8, storage_plugin=plugin), store.serialize_cdr
     connections: dict[str, Any] = {}
     with writer:
-        for index, frame in enumerate(frames):
+        for frame in frames:
             assert frame.stamp is not None
             nanoseconds = 1000 * round(frame.stamp * 1e6)
-            for topic, message in messages.of(frame, nanoseconds, first=index == 0):
+            for topic, message in messages.of(frame, nanoseconds):
                 kind = message.__msgtype__
                 if topic not in connections:
                     options = _latched(storage) if topic == "/tf_static" else {}
@@ -59,29 +60,33 @@ class _Messages:
         self.store = standard_types(ros1)
         self._compressed = compressed
         self._stamp: Any = None
+        self._mounts: dict[str, list[Any]] = {}  # Transforms, by camera.
 
-    def of(self, frame: Frame, nanoseconds: int, first: bool) -> Iterator[tuple[str, Any]]:
+    def of(self, frame: Frame, nanoseconds: int) -> Iterator[tuple[str, Any]]:
         """Topics and messages. The image comes last, so that a live reader has the rest by then."""
-        self._stamp = self._make("builtin_interfaces/Time", *divmod(nanoseconds, 10**9))
+        before, self._stamp = self._stamp, self._make("builtin_interfaces/Time", *divmod(nanoseconds, 10**9))
         suffix, camera = "/compressed" if self._compressed else "", frame.camera
-        if camera and first:
-            links = [(_BODY, _LEFT, camera.body_from_camera), (_LEFT, _RIGHT, camera.left_from_right)]
-            if transforms := [self._transform(a, b, pose) for a, b, pose in links if pose is not None]:
-                yield "/tf_static", self._make("tf2_msgs/TFMessage", transforms)
-        if frame.pose is not None:
+        name = frame.sensor or "camera"
+        left, right = f"{name}_optical", f"{frame.sensor}_right_optical".lstrip("_")
+        if camera and name not in self._mounts:
+            links = [(_BODY, left, camera.body_from_camera), (left, right, camera.left_from_right)]
+            self._mounts[name] = [self._transform(a, b, pose) for a, b, pose in links if pose is not None]
+            if self._mounts[name]:  # Only the last message is latched, so it holds them all.
+                yield "/tf_static", self._make("tf2_msgs/TFMessage", list(chain(*self._mounts.values())))
+        if frame.pose is not None and self._stamp != before:
             yield "/odom", self._odometry(frame.pose)
-        if frame.gps:
+        if frame.gps and self._stamp != before:
             yield "/gps/fix", self._fix(frame.gps)
         if camera:
-            yield "/camera/camera_info", self._info(camera, frame.image, _LEFT)
+            yield f"/{name}/camera_info", self._info(camera, frame.image, left)
         if frame.depth is not None:
-            yield "/camera/depth/image_raw" + (suffix and "/compressedDepth"), self._depth(frame.depth)
+            yield f"/{name}/depth/image_raw" + (suffix and "/compressedDepth"), self._depth(frame.depth, left)
         if frame.right is not None:
             if camera and camera.right and camera.left_from_right is not None:
                 baseline = camera.left_from_right[0, 3]
-                yield "/camera/right/camera_info", self._info(camera.right, frame.right, _RIGHT, baseline)
-            yield "/camera/right/image_raw" + suffix, self._image(frame.right, _RIGHT)
-        yield "/camera/image_raw" + suffix, self._image(frame.image, _LEFT)
+                yield f"/{name}/right/camera_info", self._info(camera.right, frame.right, right, baseline)
+            yield f"/{name}/right/image_raw" + suffix, self._image(frame.right, right)
+        yield f"/{name}/image_raw" + suffix, self._image(frame.image, left)
 
     def _make(self, kind: str, *values: Any) -> Any:
         return self.store.types[kind.replace("/", "/msg/")](*values)
@@ -99,15 +104,15 @@ class _Messages:
         text = f"{encoding}; jpeg compressed {encoding}"
         return self._make("sensor_msgs/CompressedImage", self._header(frame_id), text, data)
 
-    def _depth(self, depth: np.ndarray) -> Any:
+    def _depth(self, depth: np.ndarray, frame_id: str) -> Any:
         millimetres = np.where(depth < 65.535, depth * 1000 + 0.5, 0).astype("<u2")
         if not self._compressed:
-            return self._raw(millimetres, "16UC1", _LEFT)
+            return self._raw(millimetres, "16UC1", frame_id)
         data = np.frombuffer(
             struct.pack("<iff", 0, 0, 0) + cv2.imencode(".png", millimetres)[1].tobytes(), np.uint8
         )
         return self._make(
-            "sensor_msgs/CompressedImage", self._header(_LEFT), "16UC1; compressedDepth png", data
+            "sensor_msgs/CompressedImage", self._header(frame_id), "16UC1; compressedDepth png", data
         )
 
     def _raw(self, image: np.ndarray, encoding: str, frame_id: str) -> Any:
@@ -118,7 +123,7 @@ class _Messages:
     def _info(self, camera: Camera, image: np.ndarray, frame_id: str, baseline: float = 0.0) -> Any:
         fisheye, matrix = camera.model == "fisheye", np.asarray(camera.matrix, np.float64)
         pinhole = "plumb_bob" if len(camera.distortion) <= 5 else "rational_polynomial"
-        model = "equidistant" if fisheye else pinhole
+        model = {"fisheye": "equidistant", "pinhole": pinhole}.get(camera.model, camera.model)
         distortion = np.pad(camera.distortion, (0, max(0, 5 - fisheye - len(camera.distortion))))
         projection = np.column_stack([matrix, (-matrix[0, 0] * baseline, 0, 0)])
         region = self._make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)

@@ -62,14 +62,16 @@ class Tracking:
         step = invert(belief.odometry) @ odometry
         return belief.estimate.then(Estimate.of_step(step, motion_of(step), self._scale * self._noise))
 
-    def advance(self, odometry: np.ndarray | None, broke: bool) -> None:
+    def advance(self, odometry: np.ndarray | None, broke: bool, ages: bool = True) -> None:
         """To the next keyframe. `broke`: the robot may have been moved without the odometry knowing."""
         if self._rival and self._rival.age >= _RIVAL_PATIENCE:
             self._rival = None
         for belief in filter(None, (self.belief, self._rival)):
-            belief.age += 1
+            belief.age += ages
             if belief.odometry is None:
-                belief.estimate = Estimate(belief.estimate.pose, belief.estimate.covariance + _UNKNOWN_STEP)
+                belief.estimate = Estimate(
+                    belief.estimate.pose, belief.estimate.covariance + ages * _UNKNOWN_STEP
+                )
             elif odometry is not None:
                 belief.estimate, belief.odometry = self.carried(belief, odometry), odometry
         if broke and self.belief and (self.belief.loops or self.belief.age > 1):  # A hint may be the newer.

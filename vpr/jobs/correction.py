@@ -12,6 +12,7 @@ import numpy as np
 
 from vpr.frame import Frame
 from vpr.graph.frames import corrected
+from vpr.graph.graph import FIRST_VISITOR
 from vpr.graph.records import Status, find
 from vpr.graph.solution import Solution
 from vpr.loops.detector import LoopDetector
@@ -31,16 +32,25 @@ class Trajectories(ExitStack):
         super().__init__()
         self._detector, self._folder, self._files = detector, folder, dict[str, IO[str]]()
         self._ids: dict[int, Any] = {}  # By key, of the run's own keyframes.
+        self._last: dict[
+            str, tuple[str, float | None]
+        ] = {}  # By file, the camera and stamp of its last line.
         self.states: Counter[str] = Counter()
 
     @cached_property
     def _rows(self) -> IO[bytes]:
         return self.enter_context(tempfile.TemporaryFile(dir=self._folder))
 
-    def _write(self, name: str, frame: Frame, pose: np.ndarray) -> None:
+    def _write(self, name: str, frame: Frame, pose: np.ndarray) -> bool:
+        """One line for each instant, however many cameras saw it."""
+        sensor, stamp = self._last.get(name, (frame.sensor, None))
+        if sensor != frame.sensor and frame.stamp is not None and frame.stamp == stamp:
+            return False
+        self._last[name] = frame.sensor, frame.stamp
         if name not in self._files:
             self._files[name] = self.enter_context((self._folder / name).open("w+", encoding="utf-8"))
         self._files[name].writelines(tum_lines([frame.id if frame.stamp is None else frame.stamp], pose))
+        return True
 
     def add(self, frame: Frame, result: Result) -> None:
         # While a map grows, the live poses depend on the timing of a thread.
@@ -49,10 +59,12 @@ class Trajectories(ExitStack):
             if result.map_pose is not None:
                 self._write("localised.tum", frame, result.map_pose)
         if frame.pose is not None:
-            self._write("odometry.tum", frame, frame.pose)
             if (vertex := result.localisation.vertex) and vertex.key not in self._ids:
-                self._ids[vertex.key] = frame.id
-            self._rows.write(np.append(vertex or (np.nan, 0), frame.pose).tobytes())
+                # A panorama has a vertex for each view.
+                first = result.place.key if result.place else next(reversed(self._ids), FIRST_VISITOR - 1) + 1
+                self._ids |= dict.fromkeys(range(first, vertex.key + 1), frame.id)
+            if self._write("odometry.tum", frame, frame.pose):
+                self._rows.write(np.append(vertex or (np.nan, 0), frame.pose).tobytes())
 
     def finish(self, notes: list[str]) -> tuple[dict[str, Any] | None, Correction | None]:
         """Write corrected.tum and graph.g2o. Return what the summary and the page say of them."""
@@ -73,7 +85,7 @@ class Trajectories(ExitStack):
         earth = solution.georeference(frame)
         joined = np.unique(nodes["recording"][inside & ~own]).astype(int)
         summary = {
-            "vertices": int(own.sum()),
+            "vertices": len({self._ids[int(key)] for key in solution.keys[own]}),
             "loop_edges": int((own_links & ~held & np.isin(links["other"], list(self._ids))).sum()),
             "accepted_loops": int((own_links & (solution.status == Status.ACCEPTED)).sum()),
             "rejected_loops": int(held.sum()),

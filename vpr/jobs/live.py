@@ -4,7 +4,8 @@ import math
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from vpr.errors import VprError
 from vpr.frame import Frame
 from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Result
-from vpr.sources.assembly import FrameAssembler, PendingFrame
+from vpr.sources.assembly import PendingFrame
 from vpr.sources.calibration import Calibration
 from vpr.sources.messages import frame_of
 from vpr.sources.packets import VideoTopics
-from vpr.sources.roles import COMPANIONS
+from vpr.sources.rig import RigAssembler, input_name
+from vpr.sources.roles import COMPANIONS, role_of
 from vpr.sources.timeline import RateLimit
 
 MAX_QUEUE_BYTES = 256 << 20
@@ -37,18 +39,21 @@ class Stream:
     """Every image ends up counted as processed, dropped, thinned or failed."""
 
     def __init__(
-        self, detector: LoopDetector, publish: Publish, calibration: Calibration | None = None
+        self, detector: LoopDetector, publish: Publish, calibrations: Mapping[str, Calibration] | None = None
     ) -> None:
-        source = calibration.settings if calibration else detector.settings.source
+        """`calibrations` has one for each camera. Inputs are named as in `vpr.sources.rig`."""
+        source = detector.settings.source
+        calibrations = calibrations or {"": Calibration(source)}
         self.detector, self._publish, self._settings = detector, publish, detector.settings.node
         self.odometry_frame = source.odometry_frame or "odom"
-        self._assembler = FrameAssembler(source, (), self._settings.max_wait, calibration)
-        self._limit = RateLimit(source.rate) if source.rate else None
+        self._assembler = RigAssembler(calibrations, self._settings.max_wait)
+        self._limits = {sensor: RateLimit(source.rate) for sensor in calibrations} if source.rate else {}
         # A live robot makes do with the last fix; waiting for the next would only delay every frame.
-        self._awaited = _AWAITED + ("gps",) * (self._settings.max_wait >= _GPS_PERIOD)
+        roles = _AWAITED + ("gps",) * (self._settings.max_wait >= _GPS_PERIOD)
+        self._awaited = {input_name(sensor, role) for sensor in calibrations for role in roles}
         self.notes: list[str] = []  # The detector's, for other threads to read.
         self._changed = threading.Condition()  # Guards the assembler and all that follows.
-        self._queue: deque[PendingFrame] = deque()
+        self._queue: list[PendingFrame] = []
         self._awaited_until: dict[str, float] = {}
         self._counts = dict.fromkeys(COUNTS, 0)
         self._problems: Counter[str] = Counter()
@@ -67,11 +72,12 @@ class Stream:
             self._push(role, decoded)
 
     def _push(self, role: str, message: Any) -> None:
+        is_image = role_of(role) == "image"
         with self._changed:
             now = time.monotonic()  # Under the lock: the assembler takes a step back in time for a restart.
             if self._deadline < math.inf:
                 return
-            if role == "image":
+            if is_image:
                 self._counts["received"] += 1
                 self._filmed += min(now - self._last_image, _SILENCE)
                 self._last_image = now
@@ -87,9 +93,9 @@ class Stream:
                     self.odometry_frame = frame_of(message) or self.odometry_frame
             except Exception as error:
                 self.complain(f"a message for {role} was unusable: {_explain(error)}")
-                self._counts["failed"] += role == "image"
+                self._counts["failed"] += is_image
             self._collect(now)
-            if self._queue or role == "image":
+            if self._queue or is_image:
                 self._changed.notify()
 
     def lose(self, count: int) -> None:
@@ -106,9 +112,8 @@ class Stream:
     def take_problems(self) -> Counter[str]:
         """What has gone wrong since the last call, and how often."""
         with self._changed:
-            problems = self._problems + self._assembler.oddities
+            problems = self._problems + self._assembler.take_oddities()
             self._problems.clear()
-            self._assembler.oddities.clear()
         return problems
 
     def silence(self, role: str) -> float:
@@ -161,7 +166,7 @@ class Stream:
         self._queue.clear()
 
     def _collect(self, now: float) -> None:
-        self._assembler.expected = {role for role, until in self._awaited_until.items() if now < until}
+        self._assembler.expect([role for role, until in self._awaited_until.items() if now < until])
         try:
             complete = self._assembler.pop(now)
         except Exception as error:
@@ -172,16 +177,20 @@ class Stream:
             if pending.pose is not None:
                 self._heard["pose"] = self._filmed
                 self.odometry_frame = pending.odometry_frame or self.odometry_frame
-            if self._limit and not self._limit.admits(pending.stamp):
+            if self._limits and not self._limits[pending.sensor].admits(pending.stamp):
                 self._counts["thinned"] += 1
                 continue
             size = sum(
                 len(getattr(part, "data", ())) for part in (pending.message, *pending.companions.values())
             )
             room = max(1, min(self._settings.queue_size, MAX_QUEUE_BYTES // max(size, 1)))
+            turns = [index for index, queued in enumerate(self._queue) if queued.sensor == pending.sensor]
             self._queue.append(pending)
-            while len(self._queue) > room:
-                self._queue.popleft()
+            if len(turns) >= room:
+                # The camera keeps its turns, or a detector that is too slow would only ever serve the first.
+                for turn, later in pairwise([*turns, -1]):
+                    self._queue[turn] = self._queue[later]
+                self._queue.pop()
                 self._counts["dropped"] += 1
 
     def _next(self) -> PendingFrame | None:
@@ -191,7 +200,7 @@ class Stream:
                 held = time.monotonic() - self._last_image < self._settings.max_wait + 0.1
                 self._changed.wait(0.01 if held else None)
                 self._collect(time.monotonic())
-            return self._queue.popleft() if self._queue and time.monotonic() < self._deadline else None
+            return self._queue.pop(0) if self._queue and time.monotonic() < self._deadline else None
 
     def _work(self) -> None:
         while (pending := self._next()) is not None:

@@ -57,6 +57,8 @@ class PhotoFolder:
     def __init__(self, folder: Path, settings: Settings) -> None:
         if not folder.is_dir():
             raise VprError(f"{folder} is not a folder of photos; map a bag or video with `vpr run --map`")
+        if settings.source.panorama:
+            raise VprError("panoramas are mapped in order; use `vpr run FOLDER --map FILE`")
         self._source = source = open_photos(folder, settings.source)
         self.folder, self.paths, self._stamps, self._settings = folder, source.paths, source.stamps, settings
 

@@ -18,7 +18,7 @@ from vpr.frame import Frame
 from vpr.jobs.correction import Trajectories
 from vpr.jobs.first_usable import once_usable
 from vpr.jobs.interruption import Interruption
-from vpr.loops.detector import LoopDetector
+from vpr.loops.detector import LoopDetector, Views
 from vpr.loops.result import Result
 from vpr.loops.sensor import Prepared
 from vpr.report.output import check_output, prepare_output, write_config, write_json
@@ -88,7 +88,7 @@ class _Detection:
         self.results = self._detect(progress)
         self.close = self.results.close
 
-    def _prepare(self, frame: Frame) -> Prepared | VprError:
+    def _prepare(self, frame: Frame) -> Prepared | Views | VprError:
         try:
             return self.detector.prepare(frame)
         except VprError as error:

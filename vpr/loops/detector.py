@@ -1,7 +1,7 @@
 """`LoopDetector`: frames in, loop closures out."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import replace
@@ -30,6 +30,9 @@ from vpr.loops.localiser import Localiser
 from vpr.loops.locate import Locator
 from vpr.loops.memory import NOTES, Memory, Notes
 from vpr.loops.odometer import Odometer
+from vpr.loops.panorama.cutting import cut, takes_views
+from vpr.loops.panorama.merging import between_cameras, lacks_pose, merged, ranked
+from vpr.loops.panorama.surroundings import Surroundings
 from vpr.loops.poses import Poses
 from vpr.loops.query import Query
 from vpr.loops.recognition import Recogniser
@@ -39,7 +42,9 @@ from vpr.loops.views import UPRIGHT, twist
 from vpr.loops.warming import expect_frames
 from vpr.matching.alignment import Matcher
 
-MAX_SENSORS = 16
+Views = list[tuple[Frame, Prepared]]  # Of a panorama.
+
+MAX_SENSORS = 32
 _SAVE_EVERY = 100  # Keyframes between copies of the running state, which a crash may set back that far.
 
 
@@ -68,6 +73,7 @@ class LoopDetector:
         with ExitStack() as undo:
             undo.callback(self.database.close)
             self.graph = PoseGraph(self.database, settings.graph)
+            self._cut = partial(cut, fisheyes=takes_views(self.database))
             self._begin(recording, owns_database=True)
             undo.pop_all()
 
@@ -86,6 +92,7 @@ class LoopDetector:
         self.locator = Locator(self.database, settings.loops, self.poses, self.graph.pose_of)
         self.localiser = Localiser(self.graph, self.database, settings)
         self._sensors: dict[str, Sensor] = {}
+        self._surroundings = defaultdict[str, Surroundings](Surroundings)
         self._twists: Counter[int] = Counter()
         self._recogniser = Recogniser(self.database, settings.loops, self._sensors, self.poses, self.cascade)
         self._frames = self._keyframes = 0
@@ -140,30 +147,48 @@ class LoopDetector:
         frame = Frame(image, stamp, id, pose, gps, depth, right, camera, "", sensor or "", points)  # type: ignore[arg-type]
         return self.process_frame(frame)
 
-    def prepare(self, frame: Frame) -> Prepared:
+    def prepare(self, frame: Frame) -> Prepared | Views:
         """Do ahead of time all that can be, for `process_frame`."""
+        return [(view, self._prepare(view)) for view in self._cut(frame)] or self._prepare(frame)
+
+    def _prepare(self, frame: Frame) -> Prepared:
         prepared = replace(self._encode(frame), features=self.poses.prepare(frame))
         return prepared if self.database.read_only else replace(prepared, attachments=self._pictures(frame))
 
-    def process_frame(self, frame: Frame, prepared: Prepared | None = None) -> Result:
-        sensor, prepared = self._sensor(frame.sensor), prepared or self._encode(frame)
+    def process_frame(self, frame: Frame, prepared: Prepared | Views | None = None) -> Result:
+        prepared = (
+            prepared or [(view, self._encode(view)) for view in self._cut(frame)] or self._encode(frame)
+        )
+        views = prepared if isinstance(prepared, list) else [(frame, prepared)]
+        sensors = [self._sensor(view.sensor) for view, _ in views]
         frame_id = self._frames if frame.id is None else frame.id
         self._frames += 1
+        if frame.camera and frame.camera.model == "equirectangular":
+            self._surroundings[frame.sensor].hold(frame, self._progress, [one.recency for one in sensors])
+        results: list[Result] = []
+        for sensor, (view, made) in zip(sensors, views, strict=True):
+            results.append(self._process(sensor, view, frame_id, made, lacks_pose(results)))
+        return merged([view for view, _ in views], results)
+
+    def _process(
+        self, sensor: Sensor, frame: Frame, frame_id: FrameId, prepared: Prepared, measures: bool
+    ) -> Result:
+        """One camera's frame, or one view of a panorama. `measures`: a loop is to get a relative pose."""
+        carry = partial(self.localiser.carry, frame.pose, sensor=sensor.name)
         if prepared.description.blank:
             reason = "blank: under 1% of the image has edges above its noise"
-            return Result(
-                frame_id, frame.stamp, "blank", reason, localisation=self.localiser.carry(frame.pose, True)
-            )
+            return Result(frame_id, frame.stamp, "blank", reason, localisation=carry(True))
         answer = partial(Result, frame_id, frame.stamp, vector=prepared.description.vector)
 
         keyframe = sensor.keyframe(prepared)
         if isinstance(keyframe, Verdict):
-            return answer(keyframe.gate, str(keyframe), localisation=self.localiser.carry(frame.pose, False))
+            return answer(keyframe.gate, str(keyframe), localisation=carry(False))
         prepared, step = keyframe
         query = self._advance(sensor, frame, frame_id, prepared, step)
+        asked = query if measures else replace(query, frame=replace(frame, camera=None))
 
         if weighing := self._recogniser.recognise(
-            sensor, query, prepared.working
+            sensor, asked, prepared.working
         ):  # Propose, measure, weigh.
             weighing.commit()  # Filter.
             verdict, candidates, best = weighing.decide(self.settings.loops.threshold)
@@ -171,6 +196,7 @@ class LoopDetector:
             verdict, candidates, best = Decision(sensor.recency.explain(query.place))
         if loop := next(iter(candidates), None):
             sensor.views.prove()
+        if loop and measures:
             self.poses.count_loop(frame, loop.constraint)
         sensor.agreement = loop.agreement if loop else 0.0
 
@@ -219,8 +245,15 @@ class LoopDetector:
     ) -> list[Candidate]:
         """The places most like a single image, best first. Nothing is added; only poses are verified."""
         frame = Frame(image, gps=gps, camera=camera)  # type: ignore[arg-type]
-        description = self.encoder.with_landmarks(self.encoder.describe(image), image)
-        return self.locator.locate(frame, description, top)
+        views = self._cut(frame)
+        found = [one for view in views or [frame] for one in self._located(view, top)]
+        return ranked(found)[:top] if views else found
+
+    def _located(self, view: Frame, top: int) -> Iterator[Candidate]:
+        description = self.encoder.with_landmarks(self.encoder.describe(view.image), view.image)
+        for one in self.locator.locate(view, description, top):
+            sensor = Notes.from_bytes(self.database.attachment(one.place.key, NOTES)).sensor
+            yield between_cameras(replace(one, sensor=sensor), view)
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, rather than on the first frames."""
@@ -231,7 +264,7 @@ class LoopDetector:
             sensor = Sensor("", scratch, Memory(scratch), loops, Counter())
             recogniser = Recogniser(scratch, loops, {"": sensor}, Poses(scratch, self.settings.metric), None)
             for index, image in enumerate(images):
-                prepared, place = self.prepare(Frame(image)), Place(index, "warm-up")
+                prepared, place = self._prepare(Frame(image)), Place(index, "warm-up")
                 scratch.add(place, prepared.description)
                 sensor.keyframe(prepared)
                 seen = prepared.description.vector, prepared.matcher
@@ -302,7 +335,7 @@ class LoopDetector:
             self.poses.reset()
         self.poses.observe(frame, prepared.features)
         sensor.views.advance(step, twist(frame.pose, frame.camera))
-        prior = self.localiser.advance(place, self._odometer.was_reset, step >= LONGEST_STEP)
+        prior = self.localiser.advance(place, self._odometer.was_reset, step >= LONGEST_STEP, sensor.name)
         seen = prepared.description.vector, prepared.matcher
         notes = replace(notes, sensor=sensor.name, slide=(moved.slide.real, moved.slide.imag))
         return Query(frame, place, notes, step, UPRIGHT, *seen, prior)

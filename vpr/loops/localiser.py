@@ -24,7 +24,11 @@ _JUMP_METRES, _JUMP_RATIO = 0.5, 10.0
 
 
 class Localiser:
-    """For each keyframe `advance`, then `update`; for any other frame, `carry`."""
+    """For each keyframe `advance`, then `update`; for any other frame, `carry`.
+
+    Several cameras' keyframes come in rounds. Only the first of each ages the belief, or it would fade
+    whenever one camera sees nothing known.
+    """
 
     def __init__(self, graph: PoseGraph, database: PlaceDatabase, settings: Settings) -> None:
         self._graph, self._database, self._settings = graph, database, settings
@@ -37,6 +41,7 @@ class Localiser:
         self._trackings = dict.fromkeys((self._live, self._steady))
         self._solution = graph.solution
         self._prior: Prior | None = None
+        self._round: list[str] = []  # Its cameras so far.
         self._hinted: RecordingPrior | None = None
         self._odometry: np.ndarray | None = None
         self._stride, self._last_loop, self._first_key = math.inf, -1, -1
@@ -102,8 +107,9 @@ class Localiser:
             self._stride = max(stride, 0.9 * self._stride) if self._stride < math.inf else stride
         self._odometry = odometry
 
-    def carry(self, odometry: np.ndarray | None, is_blank: bool) -> Localisation:
+    def carry(self, odometry: np.ndarray | None, is_blank: bool, sensor: str = "") -> Localisation:
         self._read(odometry)
+        is_blank &= self._round[:1] in ([], [sensor])  # Another camera may well face a bare wall.
         self._broke |= is_blank
         if (belief := self._live.belief) is None or (self._jumped and not is_blank):
             return self._lost
@@ -115,7 +121,7 @@ class Localiser:
             )
         return self._answer(self._live.carried(belief, odometry))
 
-    def advance(self, place: Place, was_reset: bool, view_broke: bool) -> Prior | None:
+    def advance(self, place: Place, was_reset: bool, view_broke: bool, sensor: str = "") -> Prior | None:
         """Return what is known, before the picture is looked at, of where this keyframe is."""
         if was_reset and not self._starts:
             hints = {each: each.belief for each in self._trackings if each.belief and not each.belief.loops}
@@ -123,10 +129,12 @@ class Localiser:
             for tracking, hint in hints.items():  # One that was given since the last keyframe still holds.
                 tracking.begin(None if hint.age else hint)
         self._read(place.pose)
-        self._broke, self._jumped = self._broke or view_broke or self._jumped, False
+        self._round = [sensor] if sensor in self._round else [*self._round, sensor]
+        leads = len(self._round) == 1
+        self._broke, self._jumped = self._broke or (view_broke and leads) or self._jumped, False
         for tracking in self._trackings:
             if tracking.belief:
-                tracking.advance(place.pose, self._broke)
+                tracking.advance(place.pose, self._broke, ages=leads)
         self._prior, belief = self._hinted, self._steady.belief
         is_placed = belief and (belief.odometry is not None or not belief.loops)
         if belief and is_placed and (self._steady.is_sure or not (belief.loops and self._hinted)):
@@ -160,12 +168,16 @@ class Localiser:
         for tracking in (each for each in self._trackings if each.belief and each not in agreed):
             if loop and not edge and prior and prior.admits(loop.place):
                 tracking.confirm()
-            else:
+            elif len(self._round) == 1:
                 tracking.miss(bool(prior and prior.expects_a_match))
         if vertex and not self._database.read_only:
             self._join_own_track(vertex.key)
         belief = live.belief
-        is_known = belief and (live in agreed or (self._is_posed and belief.odometry is not None))
+        is_known = belief and (
+            live in agreed
+            or (belief.loops and not belief.age)
+            or (self._is_posed and belief.odometry is not None)
+        )
         return self._answer(belief.estimate) if belief and is_known else self._lost
 
     def _add_vertex(self, place: Place, broke: bool) -> Vertex:

@@ -1,5 +1,6 @@
 """Which places are too recent to match: a loop means that the robot left and came back."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain
@@ -34,6 +35,7 @@ class Recency:
         self._in_sight: deque[tuple[Place, complex]] = deque(maxlen=MAX_RECENT)
         self._left: deque[tuple[Place, float]] = deque(maxlen=MAX_RECENT)
         self._waiting: deque[Place] = deque(maxlen=MAX_RECENT)
+        self.in_sight_since = math.inf  # The progress from which no turn takes a place out of sight.
         self._trail: deque[Passed] = deque(maxlen=32)
 
     def add(self, remembered: Remembered, vector: np.ndarray) -> None:
@@ -53,6 +55,8 @@ class Recency:
         self._gaze += slide
         left = 0  # Who has turned away from one place has left those before it too.
         for count, (place, gaze) in enumerate(self._in_sight, 1):
+            if place.progress >= self.in_sight_since:
+                break
             age = now.progress - place.progress
             if age > _LONGEST_SIGHT or abs(self._gaze - gaze) > _TURNED_AWAY + _PASSING * age:
                 left = count

@@ -35,6 +35,13 @@ class Constraint:
         change = adjoint(camera_from_body)
         return Edge(self.place_mount @ self.pose @ camera_from_body, change.T @ self.information @ change)
 
+    def turned(self, query: np.ndarray, place: np.ndarray) -> "Constraint":
+        """Between two other frames, in which the cameras have these poses."""
+        change, mounts = adjoint(invert(query)), ((self.body_from_camera, query), (self.place_mount, place))
+        information = None if self.information is None else change.T @ self.information @ change
+        moved = replace(self, pose=place @ self.pose @ invert(query), information=information)
+        return moved.mounted(*(None if mount is None else mount @ invert(turn) for mount, turn in mounts))
+
     def mounted(self, query: np.ndarray | None, place: np.ndarray | None) -> "Constraint":
         return replace(self, body_from_camera=query, place_mount=place)
 

@@ -15,6 +15,8 @@ def project(model: LensModel, coefficients: Sequence[float], rays: np.ndarray) -
     length = np.hypot(radius, z)
     if model == "pinhole":
         return _distorted(rays[:, :2] / np.maximum(z, 1e-3)[:, None], coefficients)
+    if model == "equirectangular":
+        return np.column_stack([np.arctan2(x, z), np.arctan2(y, np.hypot(x, z))])
     if model == "omni":
         xi, *rest = coefficients
         return _distorted(rays[:, :2] / (z + xi * length)[:, None], [*rest, *[0.0] * 10])

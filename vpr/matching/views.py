@@ -49,10 +49,10 @@ def reduced(image: np.ndarray, camera: Camera, factor: int) -> tuple[np.ndarray,
         height, width = image.shape[0] // factor, image.shape[1] // factor
         whole = image[: height * factor, : width * factor]
         image = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
-    return image, _lens(camera, factor)
+    return image, lens_of(camera, factor)
 
 
-def _lens(camera: Camera, factor: int) -> Lens:
+def lens_of(camera: Camera, factor: int) -> Lens:
     (fx, _, cx), (_, fy, cy), _ = camera.matrix.tolist()
     pinhole = fx / factor, fy / factor, (cx + 0.5) / factor - 0.5, (cy + 0.5) / factor - 0.5
     count = COEFFICIENTS[camera.model]
@@ -62,7 +62,7 @@ def _lens(camera: Camera, factor: int) -> Lens:
 def real_pixels(camera: Camera, image: np.ndarray) -> np.ndarray | None:
     """Where each pixel of the undistorted view is in the reduced image, unless the two are the same."""
     factor = reduction(image)
-    lens, shape = _lens(camera, factor), (image.shape[0] // factor, image.shape[1] // factor)
+    lens, shape = lens_of(camera, factor), (image.shape[0] // factor, image.shape[1] // factor)
     return None if _is_ideal(lens) else _source_pixels(lens, _NO_TURN, _ideal(lens, shape), shape)
 
 

@@ -19,7 +19,10 @@ _UNKNOWN_MOTION = 1e6  # Slackens the edge across a reset, which only keeps the 
 def write_g2o(
     path: Path, solution: Solution, ids: Mapping[int, object], poses: np.ndarray, convention: str
 ) -> None:
-    """Of the keys in `ids`: vertices at `poses`, odometry, and the loops that are not held back."""
+    """Of the keys in `ids`: vertices at `poses`, odometry, and the loops that are not held back.
+
+    Keys with one id, as a panorama's views have, are one vertex.
+    """
     nodes, links, _ = solution.snapshot
     rows = np.flatnonzero(np.isin(solution.keys, list(ids)))
     names = {row: ids[int(solution.keys[row])] for row in rows.tolist()}
@@ -39,7 +42,7 @@ def write_g2o(
     diagonals = _WEIGHTS[convention] / np.concatenate(covariances).diagonal(0, 1, 2)
     measured = pose_texts(np.concatenate([steps, links["pose"][kept]]))
     with path.open("w", encoding="utf-8") as file:
-        for name, text in zip(names.values(), pose_texts(poses[rows]), strict=True):
+        for name, text in dict(zip(names.values(), pose_texts(poses[rows]), strict=True)).items():
             file.write(f"VERTEX_SE3:QUAT {name} {text}\n")
         for (start, end), text, diagonal in zip(
             [*pairs.tolist(), *ends[kept].tolist()], measured, diagonals, strict=True
@@ -47,4 +50,5 @@ def write_g2o(
             triangle = " ".join(
                 f"{value:.6g}" + " 0" * (5 - row) for row, value in enumerate(diagonal.tolist())
             )
-            file.write(f"EDGE_SE3:QUAT {names[start]} {names[end]} {text} {triangle}\n")
+            if names[start] != names[end]:
+                file.write(f"EDGE_SE3:QUAT {names[start]} {names[end]} {text} {triangle}\n")

@@ -32,10 +32,11 @@ _LOOP_COLUMNS = [
     *(f"unscaled_{name}" for name in _POSE),
     *("query_name", "match_name"),
     *(f"body_{name}" for name in _POSE),
+    *("query_sensor", "match_sensor"),
 ]
 _FRAME_COLUMNS = [
     *("id", "stamp", "reason", "best_id", "score", "latitude", "longitude", "altitude", "x", "y", "z"),
-    *("gate", "keyframe", "best_recording", "best_in_run", "similarity", "agreement", "name"),
+    *("gate", "keyframe", "best_recording", "best_in_run", "similarity", "agreement", "name", "sensor"),
 ]
 
 
@@ -84,7 +85,7 @@ class RunFiles(ExitStack):
                 *(result.gate, int(keyframe)),
                 *((best.place.recording, int(self.is_own(best.place))) if best else [None] * 2),
                 *(_evidence(best) if best else [None] * 2),
-                frame.name,
+                *(frame.name, frame.sensor),
             ]
         )
 
@@ -103,6 +104,7 @@ class RunFiles(ExitStack):
                 *(empty if has_scale else pose),
                 *(frame.name, loop.place.name),
                 *(pose_vector(edge.pose).round(9).tolist() if edge else empty),
+                *(frame.sensor, loop.sensor),
             ]
         )
         self._loops.flush()

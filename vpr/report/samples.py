@@ -74,11 +74,15 @@ class RunSamples:
     def _pair(self, frame: Frame, loop: Candidate, match_is_own: bool) -> Pair:
         stored = self._database.attachment(loop.place.key, THUMBNAIL)
         own = None if match_is_own else loop.place.recording
-        match = _title(loop.place) + (f" of {own}" if own else "")
+        match = _title(loop.place, loop.sensor) + (f" of {own}" if own else "")
         return Pair(
-            _title(frame), image_uri(frame.image, 320), match, image_uri(stored) if stored else None, loop
+            _title(frame, frame.sensor),
+            image_uri(frame.image, 320),
+            match,
+            image_uri(stored) if stored else None,
+            loop,
         )
 
 
-def _title(frame: Frame | Place) -> str:
-    return frame.name or f"frame {frame.id}"
+def _title(frame: Frame | Place, sensor: str) -> str:
+    return frame.name or f"{sensor} frame {frame.id}".lstrip()

@@ -36,8 +36,9 @@ class Health:
             problem: f"{problem} ({count}x)" for problem, count in self._stream.take_problems().items()
         } | self._silent_sensors()
         if numbers["seconds_since_image"] > self._patience:
+            topic = next(iter(self._topics.values()))
             warnings["starved"] = (
-                f"no image on {self._topics['image']} for {numbers['seconds_since_image']:.0f} s; "
+                f"no image on {topic} for {numbers['seconds_since_image']:.0f} s; "
                 "check that the camera runs, or give its whole topic, with any /compressed, as image:=TOPIC"
             )
         if numbers["dropped"] > self._dropped:

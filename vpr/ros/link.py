@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from vpr.config import Settings
 from vpr.errors import VprError
-from vpr.sources.roles import TYPES
+from vpr.sources.roles import TYPES, role_of
 
 TEXT_PARAMETERS = ("preset", "config", "map", "recording")
 
@@ -14,8 +14,8 @@ TEXT_PARAMETERS = ("preset", "config", "map", "recording")
 def message_class(role: str, topic: str, type_name: str) -> Any:
     """The class of what a publisher sends, if it is of use in this role."""
     package, *_, name = type_name.split("/")
-    if f"{package}/msg/{name}" not in TYPES[role]:
-        needed = " or ".join(TYPES[role]).replace("/msg/", "/")
+    if f"{package}/msg/{name}" not in (types := TYPES[role_of(role)]):
+        needed = " or ".join(types).replace("/msg/", "/")
         raise VprError(f"{topic} carries {type_name}, but {role} needs {needed}")
     try:
         return getattr(import_module(f"{package}.msg"), name)

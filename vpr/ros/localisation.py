@@ -1,7 +1,7 @@
 """The node as a localiser: the pose, tf and the path out, hints in, and loops for a back end."""
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Callable
 from typing import Any
 
@@ -36,6 +36,7 @@ class PoseOutputs:
             self._tf_kind = message_class("tf", "/tf", "tf2_msgs/TFMessage")
             self._tf = link.advertise("/tf", self._tf_kind, 1000)
         self._trail = Thinned[tuple[int, int | None, np.ndarray]](_PATH_POSES)  # Stamp, key and live pose.
+        self._last = "", -1  # The camera and the stamp of the last pose.
         self._keys, self._stamps = array("q"), array("q")
 
     def publish(self, stamp: Any, odometry_frame: str, frame: Frame, result: Result) -> None:
@@ -51,6 +52,10 @@ class PoseOutputs:
             self._state.publish(String(data=state))
         if pose is None or covariance is None:
             return
+        # Of a rig's frames for one instant only the first goes out, as tf refuses a stamp that is not newer.
+        if frame.sensor != self._last[0] and 0 <= self._last[1] - nanoseconds < 10**9:
+            return
+        self._last = frame.sensor, nanoseconds
         if result.place or self._detector.database.read_only:
             self._trail.offer(lambda: (nanoseconds, result.place.key if result.place else None, pose))
         map_frame = self._settings.map_frame
@@ -67,9 +72,11 @@ class PoseOutputs:
 
     def _publish_loop(self, nanoseconds: int, loop: Candidate) -> None:
         if self._link.listeners(self._match):
-            at, pose = bisect_left(self._keys, loop.place.key), self._detector.graph.pose_of(loop.place)
-            is_exact = at < len(self._keys) and self._keys[at] == loop.place.key
-            stamp = self._stamps[at] if is_exact else 1000 * max(round(1e6 * (loop.match_stamp or 0)), 0)
+            # A panorama's views follow the one key that is kept for it.
+            at, pose = bisect_right(self._keys, loop.place.key) - 1, self._detector.graph.pose_of(loop.place)
+            stamp = 1000 * max(round(1e6 * (loop.match_stamp or 0)), 0)
+            if at >= 0 and (self._keys[at] == loop.place.key or abs(self._stamps[at] - stamp) <= 1000):
+                stamp = self._stamps[at]
             match = self._pose_stamped(stamp, pose)
             self._match.publish(_stamped(Path(poses=[match]), nanoseconds, self._settings.map_frame))
         if self._link.listeners(self._edge) and (edge := loop.constraint and loop.constraint.body):

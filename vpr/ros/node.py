@@ -15,9 +15,8 @@ from vpr.ros.health import Health
 from vpr.ros.link import Link
 from vpr.ros.localisation import Hints, PoseOutputs
 from vpr.ros.outputs import Outputs
-from vpr.ros.topics import input_topics, named_roles
+from vpr.ros.topics import choose_inputs
 from vpr.sources.assembly import PendingFrame
-from vpr.sources.calibration import Calibration
 
 _TICK = 0.2
 
@@ -28,12 +27,8 @@ def run_node(link: Link, detector: LoopDetector) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.append(number))
     link.adopt(detector.settings)
-    source = detector.settings.source
-    named = named_roles(link, source)
-    if "odometry" in named:  # While it is late, tf must not stand in with poses in another frame.
-        source = source.model_copy(update={"odometry_topic": source.odometry_topic or "odom"})
-    calibration = Calibration(source, cache(link.warn))  # It repeats itself for each frame.
-    topics = input_topics(link, calibration)
+    # A calibration repeats its notes for each frame.
+    topics, named, calibrations = choose_inputs(link, detector.settings.source, cache(link.warn))
     outputs, poses = Outputs(link, detector), PoseOutputs(link, detector)
     link.info("preparing; the first start after installing compiles kernels, which can take a minute")
     prepare_for_real_time(detector)
@@ -42,7 +37,7 @@ def run_node(link: Link, detector: LoopDetector) -> None:
         poses.publish(pending.message.header.stamp, stream.odometry_frame, frame, result)
         outputs.publish(pending, frame, result)
 
-    stream = Stream(detector, publish, calibration)
+    stream = Stream(detector, publish, calibrations)
     health = Health(stream, topics, named, link.warn)
     try:
         for role, topic in reversed(topics.items()):  # Images last, so that the first has its companions.

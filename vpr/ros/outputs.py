@@ -36,13 +36,14 @@ class Outputs:
         header = Header(stamp=pending.message.header.stamp, frame_id=pending.message.header.frame_id)
         recording, loop = self._detector.recording, result.loop
         if loop:
-            status = self._status("loop", result.reason, match_fields(result, recording, loop))
+            status = self._status("loop", result.reason, match_fields(result, recording, loop, frame.sensor))
             self._loops.publish(DiagnosticArray(header=header, status=[status]))
         if self._link.listeners(self._candidates):
             verdict = {"query_id": result.id, "query_stamp": result.stamp, "gate": result.gate}
+            verdict |= {"query_sensor": frame.sensor} if frame.sensor else {}
             statuses = [self._status("frame", result.reason, verdict)]
             statuses += [
-                self._status("candidate", "", match_fields(result, recording, one))
+                self._status("candidate", "", match_fields(result, recording, one, frame.sensor))
                 for one in result.candidates
             ]
             self._candidates.publish(DiagnosticArray(header=header, status=statuses))

@@ -21,7 +21,7 @@ from vpr.errors import VprError
 from vpr.ros.link import Inbox, message_class
 from vpr.ros.topics import likely_type
 from vpr.ros.transport import enlarge_buffers, prefer_udp
-from vpr.sources.roles import STILLS, VIDEOS
+from vpr.sources.roles import STILLS, VIDEOS, role_of
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 _AMPLE_BUFFER = 4 << 20
@@ -116,7 +116,7 @@ class RosLink:
             return
         if wanted.subscription is not None:
             self._node.destroy_subscription(wanted.subscription)
-        large = wanted.role in ("image", "depth", "right") and type_name not in VIDEOS
+        large = role_of(wanted.role) in ("image", "depth", "right") and type_name not in VIDEOS
         if type_name == STILLS[0] and not reliable and self._buffer < _AMPLE_BUFFER:
             self.warn(
                 f"large images on {wanted.topic} may be lost, as they are sent best-effort; "
@@ -128,7 +128,9 @@ class RosLink:
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
         receive: Callable[..., None] = partial(wanted.inbox.push, wanted.role)
-        if wanted.role == "image" and hasattr(Subscription, "CallbackType"):  # Humble passes no numbers.
+        if role_of(wanted.role) == "image" and hasattr(
+            Subscription, "CallbackType"
+        ):  # Humble passes no numbers.
             receive = wanted.receive_numbered
         quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # A wrong guess is put right.
         wanted.subscription = self._node.create_subscription(

@@ -1,17 +1,21 @@
 """Which topics the node listens to."""
 
 import re
+from typing import NamedTuple
 
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
 from vpr.ros.link import Link
 from vpr.sources.calibration import Calibration
-from vpr.sources.roles import POSES, STILLS, TYPES, VIDEOS
+from vpr.sources.camera_info import Note
+from vpr.sources.rig import input_name, listed, rig_calibrations
+from vpr.sources.roles import POSES, STILLS, TYPES, VIDEOS, role_of
 from vpr.sources.topic_names import info_beside, without_transport
 
 _DEFAULT_TOPICS = {"image": "image", "depth": "depth", "right": "right", "odometry": "odom", "gps": "gps/fix"}
 _LAUNCH_DEFAULT = "default_image"  # Launch files remap it, since a parameter would beat the config file.
 _INFO_OF = {"camera_info": "image", "right_camera_info": "right"}
+_NAMES = _DEFAULT_TOPICS | {role: role for role in _INFO_OF}  # To remap.
 _TYPES_BY_NAME = {
     r"/ffmpeg$": VIDEOS[1],
     r"/(foxglove|(compressed_)?video|h26[45])$": VIDEOS[0],
@@ -21,14 +25,39 @@ _TYPES_BY_NAME = {
 }
 
 
-def input_topics(link: Link, calibration: Calibration) -> dict[str, str]:
-    """A setting beats a remapping, which beats a calibration file. `calibration` learns of the camera."""
+class Inputs(NamedTuple):
+    """By the names of `vpr.sources.rig`."""
+
+    topics: dict[str, str]
+    named: set[str]  # Those whose topic the user chose, and so expects messages on.
+    calibrations: dict[str, Calibration]
+
+
+def choose_inputs(link: Link, settings: SourceSettings, note: Note) -> Inputs:
+    """A setting beats a remapping, which beats a calibration file."""
+    if settings.image_topic in ("none", "all"):
+        raise VprError("the node needs images; set source.image_topic to the cameras' topics, with commas")
+    if _is_named(link, settings, "odometry"):  # While it is late, tf must not stand in with other poses.
+        settings = settings.model_copy(update={"odometry_topic": settings.odometry_topic or "odom"})
+    first = Calibration(settings, note)
+    images = listed(settings.image_topic) or ([] if _is_remapped(link, "image") else first.topics())
+    inputs = Inputs({}, set(), rig_calibrations(first, [image and link.resolve(image) for image in images]))
+    for sensor, calibration in inputs.calibrations.items():
+        for role, topic in _topics(link, calibration).items():
+            # In a rig, `depth` and the like are the first camera's, as is a CameraInfo that two lie beside.
+            if not sensor or topic not in inputs.topics.values():
+                inputs.topics[input_name(sensor, role)] = topic
+                if role in _NAMES and _is_named(link, calibration.settings, role):
+                    inputs.named.add(input_name(sensor, role))
+    return inputs
+
+
+def _topics(link: Link, calibration: Calibration) -> dict[str, str]:
+    """Of one camera and the body, by role. `calibration` learns of the camera."""
     settings = calibration.settings
-    if settings.image_topic == "none":
-        raise VprError("the node needs images; set source.image_topic to the camera's topic")
     topics: dict[str, str] = {}
-    for role in (*_DEFAULT_TOPICS, *_INFO_OF):
-        given, name = getattr(settings, f"{role}_topic"), _DEFAULT_TOPICS.get(role, role)
+    for role, name in _NAMES.items():
+        given = getattr(settings, f"{role}_topic")
         if given == "none" or (role in _INFO_OF and _INFO_OF[role] not in topics):
             continue
         topic = link.resolve(given or name)
@@ -53,14 +82,8 @@ def input_topics(link: Link, calibration: Calibration) -> dict[str, str]:
     return topics | {"tf": link.resolve("/tf"), "tf_static": link.resolve("/tf_static")}
 
 
-def named_roles(link: Link, settings: SourceSettings) -> set[str]:
-    """Those whose topic the user chose, and so expects messages on."""
-    names = {role: role for role in _INFO_OF} | _DEFAULT_TOPICS
-    return {
-        role
-        for role, name in names.items()
-        if getattr(settings, f"{role}_topic") not in (None, "none") or _is_remapped(link, name)
-    }
+def _is_named(link: Link, settings: SourceSettings, role: str) -> bool:
+    return getattr(settings, f"{role}_topic") not in (None, "none") or _is_remapped(link, _NAMES[role])
 
 
 def _is_remapped(link: Link, name: str) -> bool:
@@ -68,5 +91,6 @@ def _is_remapped(link: Link, name: str) -> bool:
 
 
 def likely_type(role: str, topic: str) -> str:
+    types = TYPES[role_of(role)]
     fitting = (kind for ending, kind in _TYPES_BY_NAME.items() if re.search(ending, topic))
-    return next((kind for kind in fitting if kind in TYPES[role]), TYPES[role][0])
+    return next((kind for kind in fitting if kind in types), types[0])

@@ -30,7 +30,8 @@ def frame_of(fields: dict[str, str], pixels: np.ndarray) -> Frame:
     if stamp is not None and math.isnan(stamp):  # A client built with -ffast-math cannot test for it.
         stamp = None
     pose, gps = _pose(fields, "pose"), numbers(fields, "gps", (2, 3, 4))
-    return Frame(image, stamp, id, pose, gps, depth, None, _camera(fields), sensor=fields.get("sensor", ""))  # type: ignore[arg-type]
+    camera, sensor = _camera(fields, shape), fields.get("sensor", "")
+    return Frame(image, stamp, id, pose, gps, depth, None, camera, sensor=sensor)  # type: ignore[arg-type]
 
 
 def numbers(
@@ -52,7 +53,9 @@ def _pose(fields: dict[str, str], key: str) -> np.ndarray | None:
     return None if found is None else np.reshape(found, (7,) if len(found) == 7 else (-1, 4))
 
 
-def _camera(fields: dict[str, str]) -> Camera | None:
+def _camera(fields: dict[str, str], shape: list[int]) -> Camera | None:
+    if fields.get("model") == "equirectangular" and "intrinsics" not in fields:
+        return Camera.panorama(shape[1], shape[0], _pose(fields, "body_from_camera"))
     if (intrinsics := numbers(fields, "intrinsics", (4,))) is None:
         if stray := [key for key in _LENS_KEYS if key in fields]:
             raise VprError(f"{stray[0]} needs intrinsics too")

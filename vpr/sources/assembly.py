@@ -51,6 +51,7 @@ class PendingFrame:
     body_from_camera: np.ndarray | None = None
     left_from_right: np.ndarray | None = None  # According to tf.
     odometry_frame: str | None = None  # If the pose came from tf.
+    sensor: str = ""
     problems: list[str] = field(default_factory=list)  # Why `decode` left a companion out.
 
     def decode(self, preferred_side: int | None = None) -> Frame:
@@ -66,7 +67,9 @@ class PendingFrame:
             )
             right = right if right.shape[:2] == image.shape[:2] else None
         depth = self._companion("depth", lambda message: self._depth(message, image, camera))
-        return Frame(image, self.stamp, self.id, self.pose, self.gps, depth, right, camera)
+        return Frame(
+            image, self.stamp, self.id, self.pose, self.gps, depth, right, camera, sensor=self.sensor
+        )
 
     def _companion(self, role: str, decode: Callable[[Any], Decoded]) -> Decoded | None:
         try:
@@ -168,6 +171,11 @@ class FrameAssembler:
         else:
             stream.add(stamp, value)
 
+    @property
+    def room(self) -> int:
+        """How many frames may be held."""
+        return min(self._room.values())
+
     def skip(self) -> None:
         """Count an image that could not be pushed, so that later ones keep their numbers."""
         self._count += 1
@@ -177,7 +185,7 @@ class FrameAssembler:
         while self._waiting:
             first = self._waiting[0]
             # Leave before the depth and right images that belong to it are pushed out.
-            crowded = len(self._waiting) > min(self._room.values()) * 3 // 4
+            crowded = len(self._waiting) > self.room * 3 // 4
             if not (crowded or not 0 <= now - first.received < self.wait or self._has_all(first)):
                 break
             self._settle()

@@ -1,6 +1,6 @@
 """Which calibration a frame gets, of those in the settings, in a file and in the recording."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,11 +19,18 @@ from vpr.sources.topic_names import is_rectified, namespace, same_topic
 class Calibration:
     """What the settings say about the camera. It beats what the recording says."""
 
-    def __init__(self, settings: SourceSettings, note: Note = lambda _: None) -> None:
-        self.settings, self.note = settings, note
+    def __init__(
+        self, settings: SourceSettings, note: Note = lambda _: None, rig: Sequence[str] = ()
+    ) -> None:
+        """`rig` are the image topics of all the cameras in use, if there are several."""
+        self.settings, self.note, self._rig = settings, note, rig
         self.file = read_calibration(settings.calibration) if settings.calibration else None
         self.cameras = self.file.cameras if self.file else []
-        if settings.intrinsics and self.file:
+        if settings.panorama:
+            if settings.intrinsics or self.file:
+                raise VprError("a panorama needs no calibration; unset source.panorama, or the intrinsics")
+            self.cameras = [FileCamera(CameraInfo(Camera.panorama(2, 1)))]  # It is fitted to each image.
+        elif settings.intrinsics and self.file:
             note("source.intrinsics is not used, because source.calibration is set.")
         elif settings.intrinsics:
             self.cameras = [FileCamera(CameraInfo(Camera(camera_matrix(*settings.intrinsics))))]
@@ -41,7 +48,10 @@ class Calibration:
     def choose(self, topic: str, present: Collection[str] = ()) -> None:
         """Take the file's camera for this image topic. `present` are the recording's other images."""
         self.rectified = is_rectified(topic)
-        if not (named := [camera for camera in self.cameras if camera.topic]):
+        named = [camera for camera in self.cameras if camera.topic]
+        if self._rig:
+            self._choose_in_rig(topic)
+        if self._rig or not named:
             return
         topics = ", ".join(camera.topic for camera in named)
         camera = _on_topic(named, topic)
@@ -54,15 +64,42 @@ class Calibration:
                 self.note(f"source.calibration is for {topics}; the first is taken to be {topic}.")
             self.camera, self.right = self._with_partner(camera or self.cameras[0])
             if unused := [one.topic for one in named if one is not self.camera and one is not self.right]:
-                self.note(
-                    f"Only one camera or stereo pair of source.calibration is used, not {', '.join(unused)}."
-                )
+                self.note(f"Of source.calibration, {', '.join(unused)} is not used; see source.image_topic.")
             return
         self.camera = self.right = None
 
+    def _choose_in_rig(self, topic: str) -> None:
+        camera, first = self._in_rig(topic), self._in_rig(self._rig[0])
+        if self.file and camera is None:
+            self.note(f"source.calibration has no camera for {topic}.")
+        self.camera, self.right = self._with_partner(camera) if camera else (None, None)
+        if self._mount is not None and topic != self._rig[0]:  # The setting is the first camera's.
+            ends = [
+                one.first_from_camera for one in (first, camera) if one and one.first_from_camera is not None
+            ]
+            self._mount = self._mount @ invert(ends[0]) @ ends[1] if len(ends) == 2 else None
+
+    def _in_rig(self, topic: str) -> FileCamera | None:
+        """By its topic, or in order if the file names none of the rig's."""
+        if not self.file:
+            return next(iter(self.cameras), None)
+        if not any(_on_topic(self.cameras, one) for one in self._rig):
+            return next(iter(self.cameras[self._rig.index(topic) :]), None)
+        camera = _on_topic(self.cameras, topic)
+        return camera if camera and is_rectified(camera.topic) >= is_rectified(topic) else None
+
+    def topics(self) -> list[str]:
+        """Those that the file names, but for the second camera of each stereo pair."""
+        leading: list[FileCamera] = []
+        for camera in self.cameras:
+            if camera.topic and not any(self._with_partner(one)[1] is camera for one in leading):
+                leading.append(camera)
+        return [camera.topic for camera in leading]
+
     def _with_partner(self, camera: FileCamera) -> tuple[FileCamera, FileCamera | None]:
         """The partner is the camera on the right topic, else the nearest that looks the same way."""
-        others = [other for other in self.cameras if other is not camera]
+        taken = [camera, *map(self._in_rig, self._rig)]
+        others = [other for other in self.cameras if not any(other is one for one in taken)]
         if self.settings.right_topic and (named := _on_topic(others, self.settings.right_topic)):
             return camera, named
         poses = [(self._pose_of(camera, other), other) for other in others]
@@ -96,7 +133,7 @@ class Calibration:
         if camera is None:
             return None
         if self.camera and own:
-            given = "calibration" if self.file else "intrinsics"
+            given = "calibration" if self.file else "panorama" if self.settings.panorama else "intrinsics"
             self.note(f"source.{given} replaces the recording's own intrinsics.")
             camera = replace(
                 camera, right=own.right, left_from_right=own.left_from_right, other_scale=own.other_scale

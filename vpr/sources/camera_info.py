@@ -20,6 +20,7 @@ _MODELS: dict[LensModel, str] = {  # Their names in lower case, without separato
     "double_sphere": "ds|doublesphere",
     "eucm": "eucm",
     "fov": "fov|ftheta",
+    "equirectangular": "equirect(angular)?|spherical",
 }
 
 
@@ -84,7 +85,7 @@ class CameraInfo:
         camera = Camera(self.projection[:, :3]) if rectified and self.is_projected else self.camera
         size, image, binning = np.array(self.size), np.array(shape[1::-1]), np.maximum(self.binning, 1)
         if not size.all():
-            return camera
+            return Camera.panorama(*image.tolist()) if camera.model == "equirectangular" else camera
         if is_off_centre(camera.matrix, self.size[::-1]):
             # Some drivers bin or crop the matrix but not the size, or the size but not the matrix.
             for scale in (np.ones(2), 1 / binning):

@@ -16,6 +16,7 @@ import numpy as np
 from vpr.errors import VprError
 from vpr.frame import MAX_IMAGE_PIXELS
 from vpr.sources.h264 import FrameCounter
+from vpr.sources.roles import role_of
 
 # Each codec's spellings, as in `libx264` or `hevc;yuv420p;bgr8;bgr8`, and the start of a slice of a picture.
 _CODECS = {
@@ -58,7 +59,7 @@ class VideoTopics:
 
     def decode(self, role: str, message: Any) -> list[Any]:
         """In the order of display. A frame that later ones precede comes with one of those."""
-        if role not in ("image", "right"):
+        if role_of(role) not in ("image", "right"):
             return [message]
         spelling = getattr(message, "encoding", None) or getattr(message, "format", "")
         codec = next((codec for codec, (spellings, _) in _CODECS.items() if spellings.search(spelling)), None)

@@ -22,3 +22,8 @@ TYPES = {
     "tf_static": TRANSFORMS,
 }
 COMPANIONS = ("camera_info", "depth", "right", "right_camera_info")  # Kept with an image as messages.
+
+
+def role_of(name: str) -> str:
+    """In a rig, an input's name begins with its camera's: "rear image"."""
+    return name.rpartition(" ")[2]

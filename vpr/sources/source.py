@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -39,6 +39,7 @@ class Entry:
     stamp: float | None
     load: Callable[[], Frame]
     path: Path | None = None
+    sensor: str = ""
 
 
 class Source(ABC):
@@ -202,7 +203,7 @@ class Source(ABC):
 
     def _timed_entries(self) -> Iterator[Entry]:
         rate = self.settings.rate
-        limit = RateLimit(rate) if rate else None
+        limits = defaultdict[str, RateLimit](lambda: RateLimit(rate or 0.0))
         for entry in self.entries():
             if self._row_stamps is not None:
                 entry = replace(
@@ -210,7 +211,7 @@ class Source(ABC):
                 )
             if rate and entry.stamp is None:
                 entry = replace(entry, stamp=entry.id / rate)
-            elif entry.stamp is not None and limit and not limit.admits(entry.stamp):
+            elif entry.stamp is not None and rate and not limits[entry.sensor].admits(entry.stamp):
                 self.skip(THINNED)
                 continue
             yield entry

@@ -61,7 +61,7 @@ using Depth = View<float, 5>;
 struct Camera {
   std::vector<double> intrinsics;        // fx fy cx cy
   std::vector<double> distortion;        // In OpenCV's order, for a pinhole.
-  std::string model;                     // pinhole if empty; fisheye, omni, double_sphere, eucm or fov.
+  std::string model;                     // pinhole if empty; fisheye, omni, double_sphere, eucm, fov or equirectangular.
   std::vector<double> body_from_camera;  // The optical frame in the body that `pose` describes.
 };
 

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from vpr.config.source import SourceSettings
 from vpr.frame import Frame
-from vpr.sources.assembly import FrameAssembler, PendingFrame
+from vpr.sources.assembly import PendingFrame
 from vpr.sources.bags import realsense
 from vpr.sources.bags.bag import Bag, deserialize
 from vpr.sources.bags.topics import choose_topics
 from vpr.sources.calibration import Calibration
 from vpr.sources.packets import VideoTopics
+from vpr.sources.rig import RigAssembler, input_name
+from vpr.sources.roles import role_of
 from vpr.sources.source import UNREADABLE, Entry, Source
 
 
@@ -24,33 +26,41 @@ class BagSource(Source):
             self.name = path.resolve().parent.name
         self._bag = Bag(path)
         try:
-            self.roles, remarks = choose_topics(self._bag, self.calibration, str(path))
+            self.roles, self._calibrations, remarks = choose_topics(self._bag, self.calibration, str(path))
         except BaseException:
             self.close()
             raise
         topics = {role: topic for topic, role in self.roles.items()}
-        self.topic = topics["image"]
         self.notes[:] = [self._listing(topics), *self.notes, *remarks, *self._bag.notes]
-        if realsense.is_sdk(self.topic):
-            self._read_realsense(topics.get("depth"), topics.get("right"))
-        self.total = self._bag.counts[self.topic]
+        self.total = 0
+        for sensor, calibration in self._calibrations.items():
+            image, depth, right = (
+                topics.get(input_name(sensor, role), "") for role in ("image", "depth", "right")
+            )
+            self.total += self._bag.counts[image]
+            if realsense.is_sdk(image):
+                self._read_realsense(calibration, image, depth, right)
         self._begin()
 
     def _listing(self, roles: Collection[str]) -> str:
-        used = (f"{role} {topic}" for topic, role in self.roles.items() if role in roles and "tf" not in role)
+        used = (
+            f"{role} {topic}"
+            for topic, role in self.roles.items()
+            if role in roles and role not in ("tf", "tf_static")
+        )
         return f"Topics: {', '.join(used)}."
 
-    def _read_realsense(self, depth: str | None, right: str | None) -> None:
-        calibration, bag = self.calibration, self._bag
+    def _read_realsense(self, calibration: Calibration, image: str, depth: str, right: str) -> None:
+        bag = self._bag
         if depth and realsense.is_sdk(depth):
-            calibration.registration = realsense.registration(bag, self.topic, depth)
+            calibration.registration = realsense.registration(bag, image, depth)
             calibration.depth_scale = calibration.depth_scale or realsense.depth_scale(bag, depth)
         if right:
-            calibration.left_from_right = realsense.pose_between(bag, self.topic, right)
+            calibration.left_from_right = realsense.pose_between(bag, image, right)
 
     def _begin(self) -> None:
-        settings = self.settings
-        self._assembler = FrameAssembler(settings, self.roles.values(), settings.max_gap, self.calibration)
+        self._assembler = RigAssembler(self._calibrations, self.settings.max_gap)
+        self._assembler.expect(self.roles.values())
         self._sound: Counter[str] = Counter()  # Messages, by topic.
         self._tally: Counter[str] = Counter()  # Frames, by what they came with.
         self._used: set[str] = set()  # Companions that have served a frame.
@@ -62,9 +72,9 @@ class BagSource(Source):
     def entries(self) -> Iterator[Entry]:
         self._begin()
         for pending in self._assemble(self._assembler):
-            yield Entry(pending.id, pending.stamp, partial(self._load, pending))
+            yield Entry(pending.id, pending.stamp, partial(self._load, pending), sensor=pending.sensor)
 
-    def _assemble(self, assembler: FrameAssembler) -> Iterator[PendingFrame]:
+    def _assemble(self, assembler: RigAssembler) -> Iterator[PendingFrame]:
         # What is latched holds from the start, however late the recorder received it.
         for topic, role in self.roles.items():
             if role == "tf_static" or role.endswith("camera_info"):
@@ -80,8 +90,8 @@ class BagSource(Source):
                 for decoded in videos.decode(role, message):
                     assembler.push(role, decoded, time / 1e9)
                 yield from assembler.pop(time / 1e9)
-            elif role == "image":
-                assembler.skip()
+            elif role_of(role) == "image":
+                assembler.skip(role)
                 self.skip(UNREADABLE)
         for role, picture in videos.finish():
             assembler.push(role, picture, time / 1e9)
@@ -91,11 +101,11 @@ class BagSource(Source):
         paired = set(pending.companions)
         frame = pending.decode(self.preferred_side)
         with self._lock:
-            self._tally.update(["image", *paired])
+            self._tally.update(["frames", *(input_name(frame.sensor, role) for role in ("image", *paired))])
             self._tally.update(odometry=frame.pose is not None, gps=frame.gps is not None)
             self._used.update(
-                role
-                for role, is_used in _uses(frame, self.calibration).items()
+                input_name(frame.sensor, role)
+                for role, is_used in _uses(frame, pending.calibration).items()
                 if is_used and role in pending.companions
             )
             if len(self._problems) < 10:
@@ -103,8 +113,8 @@ class BagSource(Source):
         return frame
 
     def conclude(self) -> None:
-        frames, assembler, sound = self._tally["image"], self._assembler, self._sound
-        used = self._used | {role for role in ("image", "odometry", "gps") if self._tally[role]}
+        frames, assembler, sound = self._tally["frames"], self._assembler, self._sound
+        used = self._used | {name for name in +self._tally if role_of(name) in ("image", "odometry", "gps")}
         if self._pose_path and self._tally["odometry"]:
             used.remove("odometry")
             self.note(f"The bag's odometry is not used, because {self._pose_path.name} gives the poses.")
@@ -115,17 +125,17 @@ class BagSource(Source):
                 self.note(
                     f"{expected - sound[topic]} of {expected} messages on {topic} are missing or damaged."
                 )
-            if role in ("odometry", "gps", "depth", "right") and self._tally[role] < frames:
-                self.note(
-                    f"{topic} has nothing at the stamps of {frames - self._tally[role]} of {frames} frames."
-                )
+            sensor, _, kind = role.rpartition(" ")
+            own = self._tally[input_name(sensor, "image")] if sensor else frames
+            if kind in ("odometry", "gps", "depth", "right") and self._tally[role] < own:
+                self.note(f"{topic} has nothing at the stamps of {own - self._tally[role]} of {own} frames.")
         if "odometry" not in self.roles.values() and (
             self._tally["odometry"] or self.settings.odometry_frame
         ):
             self.note(f"tf gives the poses of {self._tally['odometry']} of {frames} frames.")
         if self.settings.odometry_frame and not self._tally["odometry"]:
             self.note(f"The frames in tf are: {', '.join(assembler.transforms.frames()[:40]) or 'none'}.")
-        for oddity, count in assembler.oddities.items():
+        for oddity, count in assembler.take_oddities().items():
             self.note(f"{count} {oddity}.")
         for problem, count in self._problems.items():
             self.note(f"In {count} frames, {problem}.")

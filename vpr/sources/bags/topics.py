@@ -1,8 +1,8 @@
 """Chooses a bag's topics: the camera, what belongs to it, odometry and GPS."""
 
 import re
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Collection
+from functools import cache, partial
 
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
@@ -10,7 +10,8 @@ from vpr.sources.bags import realsense
 from vpr.sources.bags.bag import Bag
 from vpr.sources.calibration import Calibration
 from vpr.sources.messages import encoding_of, frame_of
-from vpr.sources.roles import IMAGES, INFOS, POSES, TRANSFORMS, TYPES
+from vpr.sources.rig import input_name, listed, rig_calibrations
+from vpr.sources.roles import IMAGES, INFOS, POSES, TRANSFORMS, TYPES, role_of
 from vpr.sources.topic_names import is_rectified, namespace, same_topic
 
 _RIGHT_OF = {"left": "right", "Left": "Right", "cam0": "cam1", "infra1": "infra2", "fisheye1": "fisheye2"}
@@ -19,24 +20,52 @@ _NOT_ODOMETRY = r"ground_?truth|(\b|_)gt(\b|_)|vicon|mocap|optitrack|vrpn|leica|
 _NOT_A_CAMERA = r"debug|mask|segment|semantic|detect|annotat|overlay|confidence|disparity|/depth/"
 
 
-def choose_topics(bag: Bag, calibration: Calibration, name: str) -> tuple[dict[str, str], list[str]]:
-    """The role of each topic to read, and remarks on the choice. `calibration` learns of the camera."""
+def choose_topics(
+    bag: Bag, calibration: Calibration, name: str
+) -> tuple[dict[str, str], dict[str, Calibration], list[str]]:
+    """The input that each topic to read is, each camera's calibration, and remarks on the choice."""
     settings = calibration.settings
-    chooser = _Chooser(bag, settings, name)
-    named = [topic for camera in calibration.cameras for topic in chooser.named(camera.topic)]
-    image = chooser.given("image") or next(iter(named), None) or chooser.camera()
+    chooser = _Chooser(bag, name)
+    if settings.image_topic == "all":
+        images = chooser.cameras()
+    else:
+        given = [chooser.find("image", wanted) for wanted in listed(settings.image_topic)]
+        named = [found[0] for topic in calibration.topics() if (found := chooser.named(topic))]
+        beside = [topic for camera in calibration.cameras for topic in chooser.named(camera.topic)]
+        images = given or named or beside[:1] or [chooser.camera()]
+    calibrations, chosen = rig_calibrations(calibration, images), dict[str, str]()
+    for (sensor, own), image in zip(calibrations.items(), images, strict=True):
+        found_topics = _camera_topics(chooser, own, image, [*images, *chosen.values()])
+        chosen |= {input_name(sensor, role): topic for role, topic in found_topics.items()}
+    chooser.explain_other_sensors(chosen)
+    odometries = (lambda: []) if settings.odometry_frame else chooser.odometries
+    fixes = partial(sorted, chooser.of_type(TYPES["gps"]), key=chooser.gps_rank)
+    for role, find in (("odometry", odometries), ("gps", fixes)):
+        options = chooser.options(role, settings, find, chosen.values())
+        if options:
+            chosen[role] = options[0]
+        if len(options) > 1:
+            chooser.notes.append(f"Other choices for source.{role}_topic: {', '.join(options[1:])}.")
+    roles = {topic: role for role, topic in chosen.items()}
+    calibrated = "camera_info" in map(role_of, chosen) or any(own.camera for own in calibrations.values())
+    if calibrated or "odometry" not in chosen or settings.odometry_frame:
+        for topic in chooser.of_type(TRANSFORMS):
+            if (base := topic.rpartition("/")[2]) in ("tf", "tf_static"):
+                roles[topic] = base
+    return roles, calibrations, list(dict.fromkeys(chooser.notes))
+
+
+def _camera_topics(
+    chooser: "_Chooser", calibration: Calibration, image: str, taken: list[str]
+) -> dict[str, str]:
+    """By role. `calibration` learns of the camera."""
+    settings = calibration.settings
     calibration.choose(image, chooser.of_type(IMAGES))
     chosen = {"image": image}
 
     def choose(role: str, find: Callable[[], list[str]]) -> None:
-        if getattr(settings, f"{role}_topic") == "none":
-            return
-        given = chooser.given(role)
-        options = [topic for topic in ([given] if given else find()) if topic not in chosen.values()]
-        if options:
+        if options := chooser.options(role, settings, find, [*taken, *chosen.values()]):
             chosen[role] = options[0]
-        if len(options) > 1 and role in ("odometry", "gps"):
-            chooser.notes.append(f"Other choices for source.{role}_topic: {', '.join(options[1:])}.")
 
     choose("camera_info", lambda: chooser.infos(image))
     calibrated = "camera_info" in chosen or calibration.camera
@@ -64,15 +93,7 @@ def choose_topics(bag: Bag, calibration: Calibration, name: str) -> tuple[dict[s
         chosen.pop("right_camera_info", None)
     if not (calibration.right or {"camera_info", "right_camera_info"} <= chosen.keys()):
         leave_out("right", "the pair is not calibrated; give source.calibration a file with both cameras")
-    chooser.explain_other_sensors(chosen)
-    choose("odometry", lambda: [] if settings.odometry_frame else chooser.odometries())
-    choose("gps", lambda: sorted(chooser.of_type(TYPES["gps"]), key=chooser.gps_rank))
-    roles = {topic: role for role, topic in chosen.items()}
-    if calibrated or "odometry" not in chosen or settings.odometry_frame:
-        for topic in chooser.of_type(TRANSFORMS):
-            if (base := topic.rpartition("/")[2]) in ("tf", "tf_static"):
-                roles[topic] = base
-    return roles, chooser.notes
+    return chosen
 
 
 def _shared(first: str, second: str) -> int:
@@ -82,8 +103,8 @@ def _shared(first: str, second: str) -> int:
 
 
 class _Chooser:
-    def __init__(self, bag: Bag, settings: SourceSettings, name: str) -> None:
-        self.bag, self.settings, self.name = bag, settings, name
+    def __init__(self, bag: Bag, name: str) -> None:
+        self.bag, self.name = bag, name
         self.first = cache(bag.first)
         self.notes: list[str] = []
         self._explained: set[str] = set()
@@ -116,10 +137,14 @@ class _Chooser:
         text = "".join(filter(str.isprintable, ", ".join(items)))
         return text + (f" and {len(topics) - 20} more" if len(topics) > 20 else "")
 
-    def given(self, role: str) -> str | None:
-        wanted = getattr(self.settings, f"{role}_topic")
-        if not wanted:
-            return None
+    def options(
+        self, role: str, settings: SourceSettings, find: Callable[[], list[str]], taken: Collection[str]
+    ) -> list[str]:
+        if (wanted := getattr(settings, f"{role}_topic")) == "none":
+            return []
+        return [topic for topic in ([self.find(role, wanted)] if wanted else find()) if topic not in taken]
+
+    def find(self, role: str, wanted: str) -> str:
         options = self.of_type(TYPES[role])
         for spelling in (wanted.strip("/"), f"{wanted.strip('/')}/compressed"):
             for topic in options:
@@ -145,6 +170,18 @@ class _Chooser:
         return "compresseddepth" in encoding or (wide and bool(re.search(r"(?i)depth(?!_?cam)", topic)))
 
     def camera(self) -> str:
+        options = self.cameras()
+        # Depth cameras offer several views of one scene.
+        options = [topic for topic in options if re.search(r"/(rgb|color|Color_\d)/", topic)] or options
+        if len(options) > 1:
+            raise VprError(
+                f"{self.name} has several cameras; use --set source.image_topic=all for one robot's, "
+                f"or else choose among {self.listing(options)}"
+            )
+        return options[0]
+
+    def cameras(self) -> list[str]:
+        """The best topic of each."""
         images = self.of_type(IMAGES)
         options = [topic for topic in images if not self.is_depth(topic)]
         if not options:
@@ -158,13 +195,10 @@ class _Chooser:
             lambda topic: not re.search(r"infra|(\b|_)ir(\b|_)|thermal", topic.lower()),
         ):
             options = list(filter(is_better, options)) or options
-        if len(set(map(namespace, options))) > 1:  # Depth cameras offer several views of one scene.
-            options = [topic for topic in options if re.search(r"/(rgb|color|Color_\d)/", topic)] or options
-        if len(set(map(namespace, options))) > 1:
-            raise VprError(
-                f"{self.name} has several cameras; choose with --set source.image_topic=TOPIC "
-                f"among {self.listing(options)}"
-            )
+        names = dict.fromkeys(map(namespace, options))
+        return [self._best([topic for topic in options if namespace(topic) == name]) for name in names]
+
+    def _best(self, options: list[str]) -> str:
         most = max(self.bag.counts[topic] for topic in options)
         full = [topic for topic in options if self.bag.counts[topic] >= 0.9 * most]
         return min(full, key=lambda topic: (not is_rectified(topic), self.bag.types[topic] != IMAGES[0]))
