@@ -127,12 +127,25 @@ def test_the_byte_product_is_exact(blocks, count, dimensions, seed):
     random = np.random.default_rng(seed)
     rows = random.integers(0, 128, (4 * blocks, dimensions)).astype(np.int8)
     vectors = random.integers(-20, 64, (count, dimensions))
-    columns = pack_columns(vectors, np.zeros(count))
-    of_row, of_column = np.empty(len(rows), np.int32), np.empty(len(columns.bias), np.int32)
-    find_best(rows.view(np.int32), columns, of_row, of_column)
+    of_row = np.empty(len(rows), np.int32)
+    find_best(rows.view(np.int32), pack_columns(vectors, np.zeros(count)), of_row, None)
     exact = rows.astype(int) @ vectors.T
     assert np.array_equal(of_row >> INDEX_BITS, exact.max(axis=1))
     assert np.array_equal(exact[np.arange(len(rows)), of_row & INDEX_MASK], exact.max(axis=1))
+
+
+@given(st.integers(1, 12), st.integers(1, 70), st.sampled_from([4, 32, 96]), st.integers(0, 99))
+def test_the_product_of_landmarks_is_exact_though_its_parts_overflow(blocks, count, dimensions, seed):
+    random = np.random.default_rng(seed)
+    rows, vectors = (random.normal(random.choice([-2, 2]), 1, (n, dimensions)) for n in (4 * blocks, count))
+    rows, vectors = (
+        np.rint(127 * v / np.linalg.norm(v, axis=1)[:, None]).clip(-63, 63) for v in (rows, vectors)
+    )
+    columns = pack_columns(vectors, -64 * vectors.sum(axis=1))
+    of_row, of_column = np.empty(len(rows), np.int32), np.empty(len(columns.bias), np.int32)
+    find_best((rows + 64).astype(np.int8).view(np.int32), columns, of_row, of_column)
+    exact = rows @ vectors.T
+    assert np.array_equal(of_row >> INDEX_BITS, exact.max(axis=1))
     assert np.array_equal(of_column[:count] >> INDEX_BITS, exact.max(axis=0))
 
 

@@ -5,13 +5,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vpr.features.jit import inline, kernel
-from vpr.features.simd import LANES, dot4, largest, load, maximum, splat, store
+from vpr.features.simd import (
+    LANES,
+    begin_short,
+    dot4,
+    dot4_short,
+    end_short,
+    largest,
+    load,
+    maximum,
+    splat,
+    store,
+)
 
 ROW_BLOCK = 4
 COLUMN_BLOCK = 32
 INDEX_BITS = 12  # A score and an index share an int32, so that one maximum finds both.
 INDEX_MASK = (1 << INDEX_BITS) - 1
-NEVER = -(1 << (29 - INDEX_BITS))  # As a bias: this column cannot win.
+NEVER = -(1 << (29 - INDEX_BITS)) - (1 << 15)  # As a bias, and wrapped to an int16: this column cannot win.
 _LOWEST = np.int32(-(1 << 31))
 LANE_INDEX = np.arange(LANES, dtype=np.int32)
 
@@ -54,20 +65,43 @@ def round_to_bytes(row: np.ndarray, out: np.ndarray) -> float:
 
 
 @inline
-def _block(rows: np.ndarray, row: int, columns: Columns, column: int) -> Any:
+def _add(sums: Any, rows: Any, column: Any, short: bool) -> Any:
+    (a, b, c, d), (w, x, y, z) = sums, rows
+    if short:
+        return (
+            dot4_short(a, w, column),
+            dot4_short(b, x, column),
+            dot4_short(c, y, column),
+            dot4_short(d, z, column),
+        )
+    return dot4(a, w, column), dot4(b, x, column), dot4(c, y, column), dot4(d, z, column)
+
+
+@inline
+def _begin(bias: Any, short: bool) -> Any:
+    start = begin_short(bias) if short else bias
+    return start, start, start, start
+
+
+@inline
+def _end(sums: Any, short: bool) -> Any:
+    a, b, c, d = sums
+    return (end_short(a), end_short(b), end_short(c), end_short(d)) if short else sums
+
+
+@inline
+def _block(rows: np.ndarray, row: int, columns: Columns, column: int, short: bool) -> Any:
     """The products of four rows (int32 views of bytes from 0 to 127) with two registers of columns."""
     quads = columns.quads.shape[1]
-    a0 = b0 = c0 = d0 = load(columns.bias, column, LANES)
-    a1 = b1 = c1 = d1 = load(columns.bias, column + LANES, LANES)
+    left = _begin(load(columns.bias, column, LANES), short)
+    right = _begin(load(columns.bias, column + LANES, LANES), short)
     for quad in range(quads):
-        left = load(columns.quads, column * quads + 2 * LANES * quad, LANES)
-        right = load(columns.quads, column * quads + 2 * LANES * quad + LANES, LANES)
-        at = np.uintp(quad)
+        at, start = np.uintp(quad), column * quads + 2 * LANES * quad
         a, b = splat(rows[np.uintp(row), at], LANES), splat(rows[np.uintp(row + 1), at], LANES)
         c, d = splat(rows[np.uintp(row + 2), at], LANES), splat(rows[np.uintp(row + 3), at], LANES)
-        a0, a1, b0, b1 = dot4(a0, a, left), dot4(a1, a, right), dot4(b0, b, left), dot4(b1, b, right)
-        c0, c1, d0, d1 = dot4(c0, c, left), dot4(c1, c, right), dot4(d0, d, left), dot4(d1, d, right)
-    return (a0, b0, c0, d0), (a1, b1, c1, d1)
+        left = _add(left, (a, b, c, d), load(columns.quads, start, LANES), short)
+        right = _add(right, (a, b, c, d), load(columns.quads, start + LANES, LANES), short)
+    return _end(left, short), _end(right, short)
 
 
 @kernel
@@ -76,7 +110,7 @@ def multiply(rows: np.ndarray, columns: Columns, out: np.ndarray) -> None:
     width = len(columns.bias)
     for row in range(0, len(rows), ROW_BLOCK):
         for column in range(0, width, 2 * LANES):
-            left, right = _block(rows, row, columns, column)
+            left, right = _block(rows, row, columns, column, False)
             for i in range(ROW_BLOCK):
                 store(out, (row + i) * width + column, left[i])
                 store(out, (row + i) * width + column + LANES, right[i])
@@ -97,13 +131,16 @@ def _keep_best_row(best: np.ndarray, column: int, scores: Any, row: int) -> None
 
 @kernel
 def find_best(rows: np.ndarray, columns: Columns, of_row: np.ndarray, of_column: np.ndarray | None) -> None:
-    """Each row's best column and, if asked, each column's best row, as `score << INDEX_BITS | index`."""
+    """Each row's best column and, if asked, each column's best row, as `score << INDEX_BITS | index`.
+
+    With `of_column`, the scores must fit an int16, as those of landmarks do.
+    """
     if of_column is not None:
         of_column[:] = _LOWEST
     for row in range(0, len(rows), ROW_BLOCK):
         a = b = c = d = splat(_LOWEST, LANES)
         for column in range(0, len(columns.bias), 2 * LANES):
-            left, right = _block(rows, row, columns, column)
+            left, right = _block(rows, row, columns, column, of_column is not None)
             index = load(LANE_INDEX, 0, LANES) + column
             a, b = _keep_best(a, left[0], right[0], index), _keep_best(b, left[1], right[1], index)
             c, d = _keep_best(c, left[2], right[2], index), _keep_best(d, left[3], right[3], index)

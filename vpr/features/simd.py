@@ -1,7 +1,7 @@
 """Vector registers as a numba type.
 
 Operations are emitted as target-independent LLVM vectors, so one kernel compiles to AVX-512, AVX2 or NEON.
-Only `dot4` picks an instruction itself, and it gives the same integers on every CPU.
+Only `dot4` and its short form pick instructions, and they give the same integers on every CPU.
 """
 
 import operator
@@ -15,7 +15,8 @@ from numba.extending import models, register_model
 _GIVEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = (codegen.get_host_cpu_features() if _GIVEN_FEATURES is None else _GIVEN_FEATURES).split(",")
 LANES = 16 if "+avx512bw" in _FEATURES else 8
-_INT32 = ir.IntType(32)
+_HAS_VNNI = "+avx512vnni" in _FEATURES or ("+avxvnni" in _FEATURES and LANES == 8)
+_INT32, _SHORTS = ir.IntType(32), ir.VectorType(ir.IntType(16), 2 * LANES)
 intrinsic: Any = extending.intrinsic  # Its annotations do not know that callers omit the first argument.
 
 
@@ -194,6 +195,19 @@ def largest(typing: Any, vector: Any) -> Any:
     return vector.dtype(vector), emit
 
 
+def _pair_sums(builder: Any, small: Any, signed: Any) -> Any:
+    """On x86, the products of the bytes, with neighbours added in int16."""
+    sides = (builder.bitcast(side, ir.VectorType(ir.IntType(8), 4 * LANES)) for side in (small, signed))
+    name = "llvm.x86.avx512.pmaddubs.w.512" if LANES == 16 else "llvm.x86.avx2.pmadd.ub.sw"
+    return _call(builder, name, _SHORTS, *sides)
+
+
+def _widened(builder: Any, shorts: Any) -> Any:
+    """On x86, with neighbours added in int32."""
+    name = "llvm.x86.avx512.pmaddw.d.512" if LANES == 16 else "llvm.x86.avx2.pmadd.wd"
+    return _call(builder, name, ir.VectorType(_INT32, LANES), shorts, _SHORTS([1] * 2 * LANES))
+
+
 @intrinsic
 def dot4(typing: Any, sums: Any, small: Any, signed: Any) -> Any:
     """To each int32 lane, add the dot product of those four bytes of `small` (0 to 127) and of `signed`."""
@@ -201,7 +215,7 @@ def dot4(typing: Any, sums: Any, small: Any, signed: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bits, wide = 32 * sums.lanes, arguments[0].type
         left, right = (builder.bitcast(a, ir.VectorType(ir.IntType(8), bits // 8)) for a in arguments[1:])
-        if "+avx512vnni" in _FEATURES or ("+avxvnni" in _FEATURES and bits == 256):
+        if _HAS_VNNI:
             words = (builder.bitcast(argument, wide) for argument in arguments)
             return _call(builder, f"llvm.x86.avx512.vpdpbusd.{bits}", wide, *words)
         if "+dotprod" in _FEATURES:  # ARM's registers hold four lanes, half of ours.
@@ -216,15 +230,9 @@ def dot4(typing: Any, sums: Any, small: Any, signed: Any) -> Any:
                 for lane in (0, 4)
             ]
             return builder.shuffle_vector(*halves, wide(list(range(8))))
-        shorts = ir.VectorType(ir.IntType(16), bits // 16)
         if "+avx2" in _FEATURES:
-            name = "llvm.x86.avx512.{}.512" if bits == 512 else "llvm.x86.avx2.{}"
-            pairs = _call(
-                builder, name.format("pmaddubs.w" if bits == 512 else "pmadd.ub.sw"), shorts, left, right
-            )
-            ones = shorts([1] * shorts.count)
-            name = name.format("pmaddw.d" if bits == 512 else "pmadd.wd")
-            return builder.add(arguments[0], _call(builder, name, wide, pairs, ones))
+            return builder.add(arguments[0], _widened(builder, _pair_sums(builder, left, right)))
+        shorts = ir.VectorType(ir.IntType(16), bits // 16)
 
         def add_neighbours(value: Any, result: Any) -> Any:
             even, odd = (_pick(builder, value, range(first, value.type.count, 2)) for first in (0, 1))
@@ -237,3 +245,41 @@ def dot4(typing: Any, sums: Any, small: Any, signed: Any) -> Any:
         return builder.add(arguments[0], add_neighbours(add_neighbours(products, shorts), wide))
 
     return sums(sums, small, signed), emit
+
+
+# Where the sum is known to fit an int16, AVX2 needs half the multiplications: a lane holds two halves that may
+# wrap, and only `end_short` adds them up. On other CPUs these three are as `dot4`.
+_IN_SHORTS = "+avx2" in _FEATURES and not _HAS_VNNI
+
+
+@intrinsic
+def begin_short(typing: Any, sums: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (value,) = arguments
+        return builder.and_(value, value.type([0xFFFF] * LANES)) if _IN_SHORTS else value
+
+    return sums(sums), emit
+
+
+@intrinsic
+def _dot4_in_shorts(typing: Any, sums: Any, small: Any, signed: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        halves = builder.add(builder.bitcast(arguments[0], _SHORTS), _pair_sums(builder, *arguments[1:]))
+        return builder.bitcast(halves, arguments[0].type)
+
+    return sums(sums, small, signed), emit
+
+
+dot4_short = _dot4_in_shorts if _IN_SHORTS else dot4
+
+
+@intrinsic
+def end_short(typing: Any, sums: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (value,) = arguments
+        if not _IN_SHORTS:
+            return value
+        wrapped, half = _widened(builder, builder.bitcast(value, _SHORTS)), value.type([16] * LANES)
+        return builder.ashr(builder.shl(wrapped, half), half)
+
+    return sums(sums), emit
