@@ -1,16 +1,17 @@
 #!/usr/bin/env python3
-"""Fit the loop decision's weights to real recordings, or measure them with each environment left out."""
+"""Fit the loop decision's weights to real recordings, and measure them with each environment left out."""
 
 import argparse
 import json
 import multiprocessing
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
 import numpy as np
-from loops.fitting import Problem
-from loops.streams import FALSE, Stream, all_streams
+from loops.fitting import NetworkProblem, Problem
+from loops.streams import FALSE, Stream, all_streams, network_streams
 from loops.traces import Trace, trace
 from threadpoolctl import threadpool_limits
 
@@ -62,40 +63,51 @@ def report(streams: list[Stream], traces: list[Trace]) -> None:
         print(f"| {low} to {high} | {within.sum()} | {false[within].sum()} |")
 
 
+def left_out(
+    streams: list[Stream], traces: list[Trace], fit: Callable, preset: str, folder: Path
+) -> list[Trace]:
+    """Each stream, run with weights that were fitted without its environment."""
+    folder.mkdir(parents=True, exist_ok=True)
+    found = {}
+    for environment in dict.fromkeys(stream.environment for stream in streams):
+        others = [pair for pair in zip(streams, traces, strict=True) if pair[0].environment != environment]
+        weights = fit(*map(list, zip(*others, strict=True)))
+        own = [stream for stream in streams if stream.environment == environment]
+        ran = run(own, preset, weights, folder / f"{environment}.npz")
+        found |= {stream.name: traced for stream, traced in zip(own, ran, strict=True)}
+    return [found[stream.name] for stream in streams]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--preset", default="fast")
+    parser.add_argument("--preset", default="fast", choices=["fast", "learned"], help="fit fast first")
     parser.add_argument(
-        "--leave-out", type=Path, metavar="DIR", help="measure only, and keep each fold's model"
+        "--leave-out", type=Path, metavar="DIR", help="then leave out each environment, and keep its model"
     )
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
     threadpool_limits(1)
-    streams, preset = list(all_streams(arguments.data)), arguments.preset
+    preset, table = arguments.preset, json.loads(TABLE.read_bytes())
     encoder = vpr.Encoder.from_preset(preset)
+    if encoder.runs_network:
+        streams, problem = list(network_streams(arguments.data, encoder)), NetworkProblem
+        start = LoopWeights.from_json(table["dense"])
+    else:
+        streams, problem, start = list(all_streams(arguments.data)), Problem, START
 
-    if arguments.leave_out:
-        arguments.leave_out.mkdir(parents=True, exist_ok=True)
-        traces = run(streams, preset, encoder.loop_weights)
-        scored = dict(zip((stream.name for stream in streams), traces, strict=True))
-        for environment in dict.fromkeys(stream.environment for stream in streams):
-            others = [
-                pair for pair in zip(streams, traces, strict=True) if pair[0].environment != environment
-            ]
-            weights = Problem(*map(list, zip(*others, strict=True)), START).solve()
-            own = [stream for stream in streams if stream.environment == environment]
-            found = run(own, preset, weights, arguments.leave_out / f"{environment}.npz")
-            scored |= {stream.name: traced for stream, traced in zip(own, found, strict=True)}
-        report(streams, list(scored.values()))
-        return
+    def fit(streams: list[Stream], traces: list[Trace]) -> LoopWeights:
+        return problem(streams, traces, start).solve()
 
-    weights = START
+    weights = start
     for _ in range(2):  # What the detector follows, and so measures, depends a little on the weights.
-        weights = Problem(streams, run(streams, preset, weights), weights).solve()
-    table = json.loads(TABLE.read_bytes()) | {encoder.settings.features: weights.to_json()}
+        weights = fit(streams, run(streams, preset, weights))
+    table[encoder.settings.features] = weights.to_json()
     TABLE.write_text(json.dumps(table, indent=2) + "\n", "utf-8")
-    report(streams, run(streams, preset, weights))
+    report(streams, traces := run(streams, preset, weights))
+    if arguments.leave_out:
+        print("\nWith each environment left out:\n", flush=True)
+        report(streams, left_out(streams, traces, fit, preset, arguments.leave_out))
 
 
 if __name__ == "__main__":

@@ -14,10 +14,10 @@ from vpr.loops import filter as bayes
 from vpr.loops.cues.appearance import FEATURES, weight_matrix
 
 FALSE_COST = 80.0  # Of a false loop, in missed ones ...
-TWIN_COST = 8.0  # ... and of one between twin floors, which no picture can always avoid.
+TWIN_COST = 10.0  # ... and of one between twin floors, which no picture can always avoid.
 _PAINTED = 0.3  # What a revisit counts for under made-up conditions.
 _LEVELLING = 0.6  # An environment's weight is its size to the power of one less this.
-_SHRINKAGE = 5e-4
+_SHRINKAGE = 4e-4
 _USUAL_DYNAMICS = np.array([-7, 5, 3, 9, 3, -0.4, 0.7, -2, -1, 0])  # The last five as logs.
 _NEVER = -30.0
 
@@ -67,18 +67,30 @@ class Problem:
 
         # The search runs on standardised features.
         mean, spread = self._features[:, 0].mean(axis=0), self._features[:, 0].std(axis=0)
-        self._scaling = np.diag(1 / np.r_[1, spread[1:]])
+        spread[spread < 1e-9] = 1
+        self._scaling = np.diag(1 / spread)
         self._scaling[0, 1:] = -mean[1:] / spread[1:]
         self._start = start
-        self._used = np.array(
+        self._named = self._free = np.array(
             [[name in part for part in (start.unrelated, start.look_alike)] for name in FEATURES]
         )
-        self._shrinkage = _SHRINKAGE * np.r_[np.where(np.nonzero(self._used)[0], 1, 0.1), [0.3] * 10]
+
+    @property
+    def _shrinkage(self) -> np.ndarray:
+        return _SHRINKAGE * np.r_[np.where(np.nonzero(self._free)[0], 1, 0.1), [0.3] * 10]
+
+    def _first_numbers(self) -> np.ndarray:
+        dynamics = np.r_[self._start.dynamics[:5], np.log(self._start.dynamics[5:])] - _USUAL_DYNAMICS
+        return np.r_[np.linalg.solve(self._scaling, weight_matrix(self._start))[self._free], dynamics]
+
+    def _matrix(self, numbers: np.ndarray) -> np.ndarray:
+        matrix = np.zeros(self._free.shape)
+        matrix[self._free] = numbers
+        return self._scaling @ matrix
 
     def _unpack(self, numbers: np.ndarray) -> tuple[np.ndarray, Dynamics]:
-        matrix = np.zeros(self._used.shape)
-        matrix[self._used], dynamics = numbers[:-10], numbers[-10:] + _USUAL_DYNAMICS
-        return self._scaling @ matrix, Dynamics(*dynamics[:5], *np.exp(dynamics[5:]))
+        dynamics = numbers[-10:] + _USUAL_DYNAMICS
+        return self._matrix(numbers[:-10]), Dynamics(*dynamics[:5], *np.exp(dynamics[5:]))
 
     def _loss(self, numbers: np.ndarray) -> float:
         matrix, dynamics = self._unpack(numbers)
@@ -91,8 +103,7 @@ class Problem:
         return float(self._misses @ missed + self._errors @ wrong + self._shrinkage @ numbers**2)
 
     def solve(self) -> LoopWeights:
-        dynamics = np.r_[self._start.dynamics[:5], np.log(self._start.dynamics[5:])] - _USUAL_DYNAMICS
-        start = np.r_[np.linalg.solve(self._scaling, weight_matrix(self._start))[self._used], dynamics]
+        start = self._first_numbers()
         with ThreadPoolExecutor(2) as threads:
 
             def loss_and_slopes(numbers: np.ndarray) -> tuple[float, np.ndarray]:
@@ -106,7 +117,30 @@ class Problem:
             )
         unrelated, look_alike = (
             {name: round(weight, 3) for name, weight, used in zip(FEATURES, *columns, strict=True) if used}
-            for columns in zip(matrix.T.tolist(), self._used.T, strict=True)
+            for columns in zip(matrix.T.tolist(), self._named.T, strict=True)
         )
         rounded = Dynamics(*np.round(found, 3).tolist())
         return replace(self._start, unrelated=unrelated, look_alike=look_alike, dynamics=rounded)
+
+
+class NetworkProblem(Problem):
+    """A network's features, beside the dense weights in `start`, which stay unless they read its vector."""
+
+    def __init__(self, streams: list[Stream], traces: list[Trace], start: LoopWeights) -> None:
+        added = dict.fromkeys((name for name in FEATURES if name.startswith("network")), 0.0)
+        start = replace(start, unrelated=added | start.unrelated, look_alike=added | start.look_alike)
+        super().__init__(streams, traces, start)
+        self._free = (
+            self._named & np.isin(FEATURES, [*added, "bias", "similarity", "null_similarity"])[:, None]
+        )
+        self._dense = weight_matrix(start)
+
+    @property
+    def _shrinkage(self) -> np.ndarray:
+        return 4 * super()._shrinkage[:-10]
+
+    def _first_numbers(self) -> np.ndarray:
+        return np.zeros(self._free.sum())
+
+    def _unpack(self, numbers: np.ndarray) -> tuple[np.ndarray, Dynamics]:
+        return self._dense + self._matrix(numbers), self._start.dynamics

@@ -1,7 +1,7 @@
 """Real recordings with their true loops, as they are and under changed conditions."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from scipy.ndimage import maximum_filter, maximum_filter1d
 
 import vpr
 from vpr.features.image import resize, working_size
+from vpr.sources.images import read_image
 
 # What a loop between two frames would be, as a recording's truth.png has it.
 FALSE, HARMLESS, RIGHT, WANTED = 0, 85, 170, 255
@@ -29,6 +30,7 @@ class Stream:
     is_plain: bool = True  # Real frames in their own order.
     has_twins: bool = False  # Its false loops are between floors that were built alike.
     reach: int = 0  # At video rates, a loop also covers this many frames on either side.
+    paths: Sequence[Path] = ()  # Of the recording that it is made from.
 
     @property
     def revisits(self) -> np.ndarray:
@@ -72,7 +74,9 @@ def small(path: Path) -> np.ndarray:
 
 def _stream(environment: str, name: str, paths: list[Path], truth: np.ndarray, **rest) -> Stream:
     lower = np.tril(truth, -1).astype(np.uint8)
-    return Stream(environment, name, lambda: [small(path) for path in paths], lower | lower.T, **rest)
+    return Stream(
+        environment, name, lambda: [small(path) for path in paths], lower | lower.T, paths=paths, **rest
+    )
 
 
 def _graded(wanted: np.ndarray, right: np.ndarray, harmless: np.ndarray) -> np.ndarray:
@@ -165,10 +169,30 @@ def rearranged(stream: Stream) -> Iterator[Stream]:
     yield mirrored.under("mirrored", lambda images, _: [cv2.flip(image, 1) for image in images])
 
 
-def all_streams(data: Path) -> Iterator[Stream]:
+def _painters(data: Path) -> tuple[Callable, Callable]:
     photos = [small(path) for path in files(data / "training_photos")]
     photos = [photo for photo in photos if photo.shape[1] > photo.shape[0] > 220]
-    vehicles, body = (partial(each, photos=photos) for each in (conditions.vehicles, conditions.body))
+    return partial(conditions.vehicles, photos=photos), partial(conditions.body, photos=photos)
+
+
+def network_streams(data: Path, encoder: vpr.Encoder) -> Iterator[Stream]:
+    """In colour, and fewer, since a network takes a hundred times as long."""
+
+    @cache
+    def working(path: Path) -> np.ndarray:
+        return encoder.source.working_image(read_image(path, encoder.preferred_side))
+
+    vehicles, _ = _painters(data)
+    for grey in (*recordings(data), london(data)):
+        yield (stream := replace(grey, images=partial(lambda paths: [*map(working, paths)], grey.paths)))
+        if stream.name not in ("farmland", "London"):
+            yield stream.reordered("reversed", slice(None, None, -1))
+        if stream.name in ("college", "hallways"):
+            yield grey.under("vehicles", vehicles)
+
+
+def all_streams(data: Path) -> Iterator[Stream]:
+    vehicles, body = _painters(data)
     for stream in recordings(data):
         yield stream
         if stream.has_twins:

@@ -17,6 +17,7 @@ from vpr.database.catalogue import Catalogue
 from vpr.database.index import VectorIndex
 from vpr.database.place import Place
 from vpr.database.store import Store
+from vpr.database.thumbnail import THUMBNAIL, read_thumbnail
 from vpr.database.vectors import SUM_UNIT, in_sum_units, pack, unpack
 from vpr.encoding.description import Description
 from vpr.errors import VprError
@@ -293,7 +294,13 @@ class PlaceDatabase:
 
     def landmarks(self, key: int) -> Landmarks | None:
         data = self.attachment(key, _LANDMARKS)
-        return None if data is None else Landmarks.from_bytes(data)
+        landmarks = None if data is None else Landmarks.from_bytes(data)
+        if landmarks and not landmarks.learned and self.encoder.has_learned_landmarks:
+            # Format 1 kept a network's alone.
+            return self.encoder.with_dense(
+                landmarks, read_thumbnail(self.attachment(key, THUMBNAIL))
+            ).thinned()
+        return landmarks
 
     def attachment(self, key: int, name: str) -> bytes | None:
         key = int(key)

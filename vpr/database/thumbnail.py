@@ -16,3 +16,7 @@ def make_thumbnail(image: np.ndarray) -> bytes:
         image = cv2.resize(image, (2 * width, 2 * height), interpolation=cv2.INTER_NEAREST)
     small = cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
     return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 60])[1].tobytes()
+
+
+def read_thumbnail(data: bytes | None) -> np.ndarray | None:
+    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE) if data else None

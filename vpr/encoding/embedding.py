@@ -42,10 +42,14 @@ def _reduce(
     return unit(np.column_stack([reduced, (ROW_WEIGHT * (heights - 0.5)).astype(np.float32)]))
 
 
+def landmark_size(projection: np.ndarray, settings: EncoderSettings) -> int:
+    return min(settings.landmark_dimensions, len(projection) // 32 * 32)
+
+
 def grid_landmarks(
     features: LocalFeatures, projection: np.ndarray, settings: EncoderSettings
 ) -> Landmarks | None:
-    root, size = settings.roots[0], min(settings.landmark_dimensions, len(projection) // 32 * 32)
+    root, size = settings.roots[0], landmark_size(projection, settings)
     if features.grid is None or not size:
         return None
     every = landmarks.spacing(features.grid.size)

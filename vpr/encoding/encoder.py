@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from vpr.encoding import tiles
 from vpr.encoding.aggregations.base import Sums
 from vpr.encoding.dense_source import DenseSift, FusedSums, can_fuse
 from vpr.encoding.description import Description
-from vpr.encoding.embedding import grid_landmarks
+from vpr.encoding.embedding import grid_landmarks, landmark_size
 from vpr.encoding.loop_weights import LoopWeights
 from vpr.encoding.model import Model
 from vpr.encoding.model_fit import check_fit, training_record
@@ -28,7 +29,7 @@ from vpr.encoding.stored_source import StoredSource, source_facts
 from vpr.encoding.tables import look_up
 from vpr.encoding.whitening import reduce
 from vpr.errors import VprError
-from vpr.features.image import is_blank, stretched, to_grey
+from vpr.features.image import is_blank, to_grey
 from vpr.features.landmarks import Landmarks
 from vpr.features.local import FeatureSource, LocalFeatures
 from vpr.parallel import batches
@@ -65,6 +66,7 @@ class Encoder:
         if isinstance(self.source, DenseSift) and can_fuse(settings):
             self._fused = FusedSums(self.source, self.model.arrays)
         self.preferred_side = self.source.preferred_side
+        self.runs_network = settings.features not in ("dense", "sift")
 
     @classmethod
     def from_preset(cls, name: str = "fast", overrides: Mapping[str, Any] | None = None) -> "Encoder":
@@ -98,18 +100,36 @@ class Encoder:
             return [self._finish(image, [sums], landmarks) for image, sums, landmarks in summed]
         described: list[Description] = []
         for batch in batches(working, self.source.batch):
-            described += list(map(self._aggregate, batch, self.source.extract(batch, roll)))
+            described += list(map(self._aggregate, batch, self.source.extract(batch, roll), repeat(roll)))
         return described
 
-    def describe_part(self, working: np.ndarray, hidden: np.ndarray | None) -> Description:
-        """With landmarks, but none where `hidden` is true. Dense features leave it out of the vector too."""
+    def describe_part(
+        self, working: np.ndarray, hidden: np.ndarray, whole: Description | None = None
+    ) -> Description:
+        """With landmarks, but none where `hidden` is true. Dense features leave it out of the vector too.
+
+        Others take their vector from `whole`, if it is given, which spares a network's pass.
+        """
         if self._fused:
             sums, landmarks = self._fused(working, 0.0, hidden)
             return self._finish(working, [sums], landmarks)
-        description = self.with_landmarks(self.describe_working([working])[0], working)
-        if hidden is None or not (whole := description.landmarks) or not whole.grid.size:
-            return description
-        return replace(description, landmarks=whole.without(stretched(hidden, whole.grid.shape)))
+        whole = whole or self.describe_working([working])[0]
+        if self.settings.features == "dense" and whole.landmarks:
+            return replace(whole, landmarks=whole.landmarks.without(hidden))
+        lent = self._lender.describe_part(self._lender.source.working_image(working), hidden).landmarks
+        learned = whole.landmarks and whole.landmarks.learned
+        assert lent
+        return replace(whole, landmarks=replace(lent, learned=learned and learned.without(hidden)))
+
+    def with_dense(self, learned: Landmarks, image: np.ndarray | None, roll: float = 0.0) -> Landmarks:
+        """A network's landmarks beside those of `fast`, which tell look-alikes apart better."""
+        dense = None if image is None else self._lender.describe(image, roll).landmarks
+        return replace(dense or Landmarks(np.zeros((0, 0, 32), np.int8)), learned=learned)
+
+    @cached_property
+    def has_learned_landmarks(self) -> bool:
+        is_local = self.runs_network and self.pipeline is not None
+        return is_local and landmark_size(self.model.arrays["projection"], self.settings) > 0
 
     @cached_property
     def loop_weights(self) -> LoopWeights:
@@ -123,11 +143,13 @@ class Encoder:
             return [self._fused(working, 0.0)[0]]
         return self.pipeline.sums(self.source.extract([working])[0])
 
-    def _aggregate(self, image: np.ndarray, features: LocalFeatures) -> Description:
+    def _aggregate(self, image: np.ndarray, features: LocalFeatures, roll: float) -> Description:
         if self.pipeline is None:
             vectors = reduce(unit(features.descriptors), self.model.arrays, self.settings)
             return Description(vectors, None, is_blank(to_grey(image)))
         landmarks = grid_landmarks(features, self.model.arrays["projection"], self.settings)
+        if landmarks and self.has_learned_landmarks:
+            landmarks = self.with_dense(landmarks, image, roll)
         return self._finish(to_grey(image), self.pipeline.sums(features), landmarks)
 
     def _finish(self, grey: np.ndarray, sums: list[Sums], landmarks: Landmarks | None) -> Description:

@@ -33,7 +33,6 @@ class LoopWeights:
     unrelated: dict[str, float]  # ... one that matches by chance,
     look_alike: dict[str, float]  # ... and one that shares a part or a plan with it.
     dynamics: Dynamics
-    pace: float = 1.0  # Progress for each e-fold loss of agreement.
 
     @classmethod
     def of(cls, model: Model, features: str) -> "LoopWeights":
@@ -48,7 +47,7 @@ class LoopWeights:
                 {name: _finite(value) for name, value in table[part].items()}
                 for part in ("unrelated", "look_alike", "dynamics")
             )
-            return cls(unrelated, look_alike, Dynamics(**dynamics), _finite(table["pace"]))
+            return cls(unrelated, look_alike, Dynamics(**dynamics))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise VprError("the model's loop weights are damaged, or from a newer vpr") from error
 

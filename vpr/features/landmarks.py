@@ -1,11 +1,12 @@
 """The compact local features that are kept with a place, to verify matches against it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
+from vpr.features.image import stretched
 from vpr.features.jit import kernel
 from vpr.features.simd import convert, floor, load, maximum, minimum, splat, store, total
 
@@ -21,19 +22,22 @@ class Landmarks:
 
     grid: np.ndarray  # int8, rows x columns x dimensions, the last a multiple of 4.
     chequered: bool = False  # Only the black squares are left, so each row holds half its cells.
+    learned: "Landmarks | None" = None  # A network's, on a grid of their own, beside dense SIFT's.
 
     def thinned(self) -> "Landmarks":
         """The half that a place keeps. A query, with all its cells, still has one near each of these."""
         rows, columns, dimensions = self.grid.shape
+        learned = self.learned and self.learned.thinned()
         if self.chequered or rows * columns <= _MAX_KEPT:
-            return self
+            return self if learned is self.learned else Landmarks(self.grid, self.chequered, learned)
         kept = np.empty((rows, columns // 2, dimensions), np.int8)
         kept[0::2], kept[1::2] = self.grid[0::2, : columns - 1 : 2], self.grid[1::2, 1::2]
-        return Landmarks(kept, chequered=True)
+        return Landmarks(kept, True, learned)
 
     def without(self, hidden: np.ndarray) -> "Landmarks":
-        """Emptied where `hidden`, which has the grid's rows and columns, is true."""
-        return Landmarks(self.grid * ~hidden[..., None], self.chequered)
+        """Emptied where `hidden`, which is stretched over the grid, is true."""
+        grid = self.grid * ~stretched(hidden, self.grid.shape[:2])[..., None] if self.grid.size else self.grid
+        return Landmarks(grid, self.chequered, self.learned and self.learned.without(hidden))
 
     @property
     def descriptors(self) -> np.ndarray:
@@ -48,12 +52,20 @@ class Landmarks:
         return grid_cells(*self.grid.shape[:2], self.chequered)
 
     def to_bytes(self) -> bytes:
-        return np.array([*self.grid.shape, self.chequered], _HEADER).tobytes() + self.grid.tobytes()
+        header = np.array([*self.grid.shape, self.chequered], _HEADER).tobytes()
+        return header + self.grid.tobytes() + (self.learned.to_bytes() if self.learned else b"")
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Landmarks":
-        *shape, chequered = np.frombuffer(data, _HEADER, 4).tolist()
-        return cls(np.frombuffer(data, np.int8, offset=4 * _HEADER.itemsize).reshape(shape), bool(chequered))
+        first, end = _read_grid(data, 0)
+        return replace(first, learned=_read_grid(data, end)[0]) if end < len(data) else first
+
+
+def _read_grid(data: bytes, start: int) -> tuple[Landmarks, int]:
+    """Also where it ends."""
+    *shape, chequered = np.frombuffer(data, _HEADER, 4, start).tolist()
+    start, size = start + 4 * _HEADER.itemsize, math.prod(shape)
+    return Landmarks(np.frombuffer(data, np.int8, size, start).reshape(shape), bool(chequered)), start + size
 
 
 def spacing(features: int) -> int:

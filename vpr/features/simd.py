@@ -247,8 +247,8 @@ def dot4(typing: Any, sums: Any, small: Any, signed: Any) -> Any:
     return sums(sums, small, signed), emit
 
 
-# Where the sum is known to fit an int16, AVX2 needs half the multiplications: a lane holds two halves that may
-# wrap, and only `end_short` adds them up. On other CPUs these three are as `dot4`.
+# Where the sum is known to fit an int16, AVX2 needs half the multiplications: a lane holds two halves that
+# may wrap, and only `end_short` adds them up. On other CPUs these three are as `dot4`.
 _IN_SHORTS = "+avx2" in _FEATURES and not _HAS_VNNI
 
 

@@ -121,9 +121,7 @@ class PhotoFolder:
             before, step = database.landmarks(last.key), LONGEST_STEP
             if before and landmarks:
                 keyframes = Keyframe(before), Keyframe(landmarks)
-                moved = step_from(
-                    *keyframes, Matcher(landmarks), self._settings.loops, database.encoder.loop_weights.pace
-                )
+                moved = step_from(*keyframes, Matcher(landmarks), self._settings.loops)
                 step = 0.0 if isinstance(moved, Verdict) else moved.progress
             place = replace(place, progress=last.progress + step)
             if isinstance(last.id, int) and isinstance(place.id, int):

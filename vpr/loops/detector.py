@@ -187,9 +187,8 @@ class LoopDetector:
         query = self._advance(sensor, frame, frame_id, prepared, step)
         asked = query if measures else replace(query, frame=replace(frame, camera=None))
 
-        if weighing := self._recogniser.recognise(
-            sensor, asked, prepared.working
-        ):  # Propose, measure, weigh.
+        weighing = self._recogniser.recognise(sensor, asked, prepared)  # Propose, measure, weigh.
+        if weighing:
             weighing.commit()  # Filter.
             verdict, candidates, best = weighing.decide(self.settings.loops.threshold)
         else:
@@ -269,7 +268,7 @@ class LoopDetector:
                 sensor.keyframe(prepared)
                 seen = prepared.description.vector, prepared.matcher
                 query = Query(Frame(image), place, Notes(), 1.0, UPRIGHT, *seen)
-                recogniser.recognise(sensor, query, prepared.working)
+                recogniser.recognise(sensor, query, prepared)
         self.database.search(prepared.description.vector, 1)
         if self.cascade:
             self.cascade.landmarks(make_picture(image), 0.0)

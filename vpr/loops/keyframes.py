@@ -42,9 +42,7 @@ def glimpse(image: np.ndarray) -> np.ndarray:
     return cv2.normalize(tiny - tiny.mean(), tiny).ravel()
 
 
-def step_from(
-    last: Keyframe, now: Keyframe, matcher: Matcher, settings: LoopSettings, pace: float
-) -> Step | Verdict:
+def step_from(last: Keyframe, now: Keyframe, matcher: Matcher, settings: LoopSettings) -> Step | Verdict:
     """The progress made since the last keyframe, or why this frame is not one."""
     agreement, shift, slide, *_ = matcher.align(last.landmarks)
     share = min(1.0, agreement / math.sqrt(max(matcher.coverage, 0.05)))  # Of what its texture allows.
@@ -52,11 +50,9 @@ def step_from(
         return verdict
     # A pan keeps the agreement high for long, so it counts by how far the view has slid.
     slid = shift / _CELLS_PER_PROGRESS * (share > SAME_VIEW)
-    if share**pace <= _UNRELATED:
+    if share <= _UNRELATED:
         return Step()
-    return Step(
-        min(LONGEST_STEP, max(-pace * math.log(share), slid)), slide / matcher.landmarks.grid.shape[1]
-    )
+    return Step(min(LONGEST_STEP, max(-math.log(share), slid)), slide / matcher.landmarks.grid.shape[1])
 
 
 def _stillness(

@@ -12,8 +12,8 @@ from vpr.loops.keyframes import LONGEST_STEP
 from vpr.loops.odometer import gps_sigma
 from vpr.loops.poses import Poses
 from vpr.loops.query import Query
-from vpr.loops.sensor import Sensor
-from vpr.loops.views import UPRIGHT, View
+from vpr.loops.sensor import Prepared, Sensor
+from vpr.loops.views import UPRIGHT, reachable
 from vpr.matching.constraint import Finding
 
 _PROMISING, _BETTER = 0.17, 1.3  # Another view needs this agreement, and this many times the present one's.
@@ -21,11 +21,6 @@ _CLEAR = 0.3  # A view that agrees less may be the neighbour of a better one.
 _COLLAPSE = 0.6  # A fall of the agreement to this share of the last loop's may be the camera turning.
 _BROKEN_OFF = 0.75 * LONGEST_STEP
 _MOST_MEASURED = 2
-
-
-def _shown(view: View) -> float:
-    """The agreement that a view can reach: zoomed out, it fills only part of the grid."""
-    return min(view.zoom, 1.0)
 
 
 class Recogniser:
@@ -42,15 +37,17 @@ class Recogniser:
         self._weights = appearance.weight_matrix(database.encoder.loop_weights)
         self._needed = log_odds(settings.threshold)
 
-    def recognise(self, sensor: Sensor, upright: Query, working: np.ndarray) -> Weighing | None:
-        """None if no place is old enough. `working` is the image as the encoder sees it."""
+    def recognise(self, sensor: Sensor, upright: Query, prepared: Prepared) -> Weighing | None:
+        """None if no place is old enough."""
         hidden = {key for each in self._sensors.values() for key in each.recency.hidden()}
-        weighing = self._weigh(sensor, sensor.seen_as(sensor.views.view, upright, working), hidden)
+        weighing = self._weigh(sensor, sensor.seen_as(sensor.views.view, upright, prepared), hidden)
         if weighing is None:
             return None
-        if other := self._better_view(sensor, weighing, upright, working, hidden):
+        if other := self._better_view(sensor, weighing, upright, prepared, hidden):
+            if self._database.encoder.runs_network:
+                other = sensor.seen_as(other.view, upright, prepared)
             sensor.views.view, weighing = other.view, self._weigh(sensor, other, hidden) or weighing
-            if weighing.shortlist.alignments[0].agreement > _CLEAR * _shown(other.view):
+            if weighing.shortlist.alignments[0].agreement > _CLEAR * reachable(other.view):
                 sensor.views.prove()
         if self._cascade:
             self._ask_network(self._cascade, weighing)
@@ -66,9 +63,8 @@ class Recogniser:
             favoured += proposer.nearby(query, hidden, near)
         if query.prior:
             favoured += proposer.nearby(query, hidden, query.prior.keys)
-        if (
-            shortlist := proposer.propose(query, hidden, favoured, sensor.recency.trail(query.place))
-        ) is None:
+        trail = sensor.recency.trail(query.place)
+        if (shortlist := proposer.propose(query, hidden, favoured, trail, sensor.agreement > 0)) is None:
             return None
         picture = {"appearance": appearance.weigh(query, shortlist, self._weights)}
         position = {
@@ -81,19 +77,19 @@ class Recogniser:
         return Weighing(query, shortlist, picture, position, [sensor.filter, *others])
 
     def _better_view(
-        self, sensor: Sensor, weighing: Weighing, upright: Query, working: np.ndarray, hidden: set[int]
+        self, sensor: Sensor, weighing: Weighing, upright: Query, prepared: Prepared, hidden: set[int]
     ) -> Query | None:
         present, agreement = weighing.query.view, weighing.shortlist.alignments[0].agreement
         has_collapsed = agreement < _COLLAPSE * sensor.agreement
-        agreement /= _shown(present)
+        agreement /= reachable(present)
         is_following = bool(weighing.odds.max() > self._needed)
         if is_following and agreement > _CLEAR and not has_collapsed:
             return None
         expected, best = sensor.proposer.expected(sensor.filter.leader, upright.step), None
         needed = max(_PROMISING, _BETTER * agreement)
         for view in sensor.views.trials(has_collapsed or upright.step > _BROKEN_OFF, is_following):
-            query = sensor.seen_as(view, upright, working)
-            found = sensor.proposer.glance(query, hidden, expected) / _shown(view)
+            query = sensor.seen_as(view, upright, prepared, on_trial=True)
+            found = sensor.proposer.glance(query, hidden, expected) / reachable(view)
             # Zoomed, a camera also sees places that it has not reached, so that must be clear.
             if found > (agreement if view == UPRIGHT else needed if view.zoom == 1 else max(needed, _CLEAR)):
                 best, needed = query, max(found, _PROMISING)

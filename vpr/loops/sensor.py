@@ -20,7 +20,7 @@ from vpr.loops.proposal import Proposer
 from vpr.loops.query import Query
 from vpr.loops.recency import MAX_RECENT, Recency
 from vpr.loops.result import Verdict
-from vpr.loops.views import UPRIGHT, View, ViewSearch, warp
+from vpr.loops.views import UPRIGHT, View, ViewSearch, describe_view
 from vpr.matching.alignment import Matcher
 from vpr.matching.features import Features
 
@@ -50,11 +50,11 @@ class Sensor:
         self, name: str, database: PlaceDatabase, memory: Memory, settings: LoopSettings, twists: Counter[int]
     ) -> None:
         self.name, self._database, self._memory, self._settings = name, database, memory, settings
-        self._encoder, self._weights = database.encoder, database.encoder.loop_weights
+        self._encoder = database.encoder
         mean, seen = map(database.load_state, self._state_keys[:2])
         self.proposer, self.mask = Proposer(database, memory, mean, json.loads(seen or "0")), EgoMask()
         self.recency, self.views = Recency(settings), ViewSearch(settings, twists)
-        self.filter = Filter(self._weights.dynamics)
+        self.filter = Filter(database.encoder.loop_weights.dynamics)
         self.progress: float | None = None  # The body's, at this camera's last keyframe.
         self.agreement = 0.0  # That of the last keyframe's loop, if it had one.
         self._keyframes: deque[Keyframe] = deque(maxlen=_MOST_INTERLEAVED)
@@ -107,12 +107,10 @@ class Sensor:
             matcher = prepared.matcher
         step: Step | Verdict = Step()
         if self._keyframes:
-            step = step_from(
-                self._keyframes[-1], prepared.keyframe, matcher, self._settings, self._weights.pace
-            )
+            step = step_from(self._keyframes[-1], prepared.keyframe, matcher, self._settings)
         if isinstance(step, Step) and self._parked and self._since_parked < _PASSER_BY:
             # Whatever crossed the view has gone, and the robot is where it was.
-            again = step_from(self._parked, prepared.keyframe, matcher, self._settings, self._weights.pace)
+            again = step_from(self._parked, prepared.keyframe, matcher, self._settings)
             if isinstance(again, Verdict):
                 self._keyframes.append(self._parked)
                 step = again
@@ -123,7 +121,7 @@ class Sensor:
             return step
         self._standing, self._since_parked = 0, self._since_parked + step.progress
         if hidden is not None:
-            description = self._encoder.describe_part(prepared.working, hidden)
+            description = self._encoder.describe_part(prepared.working, hidden, prepared.description)
             matcher = Matcher(description.landmarks)
             keyframe = replace(prepared.keyframe, landmarks=matcher.landmarks.thinned())
             prepared = replace(prepared, description=description, matcher=matcher, keyframe=keyframe)
@@ -133,11 +131,11 @@ class Sensor:
         self.proposer.adapt(prepared.description.vector)
         return prepared, step
 
-    def seen_as(self, view: View, upright: Query, working: np.ndarray) -> Query:
+    def seen_as(self, view: View, upright: Query, prepared: Prepared, on_trial: bool = False) -> Query:
+        """`on_trial` spares a network's pass, and so keeps its upright vector."""
         if view == UPRIGHT:
             return upright
-        visible = upright.matcher.textured.reshape(upright.matcher.landmarks.grid.shape[:2])
-        description = self._encoder.describe_part(*warp(working, visible, view))
+        description = describe_view(self._encoder, prepared.working, prepared.description, view, on_trial)
         return replace(upright, view=view, vector=description.vector, matcher=Matcher(description.landmarks))
 
     def _watch_for_interleaving(self, matcher: Matcher, step: float) -> None:

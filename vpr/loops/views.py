@@ -11,6 +11,8 @@ import numpy as np
 
 from vpr.camera import Camera
 from vpr.config.loops import LoopSettings
+from vpr.encoding.description import Description
+from vpr.encoding.encoder import Encoder
 
 SPACING = 22.5  # Degrees. Upright descriptors bear half of this ...
 _ZOOM = 1.6  # ... and a change of scale of about 1.3 either way.
@@ -38,7 +40,21 @@ def all_views(settings: LoopSettings) -> list[View]:
     return [*rolls[:3], *([View(0, _ZOOM), View(0, 1 / _ZOOM)] if settings.zoom else []), *rolls[3:]]
 
 
-def warp(image: np.ndarray, visible: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray]:
+def describe_view(
+    encoder: Encoder, working: np.ndarray, upright: Description, view: View, on_trial: bool = False
+) -> Description:
+    """`on_trial` spares a network's pass: only the dense landmarks are then of that view."""
+    assert upright.landmarks
+    image, hidden = _warp(working, upright.landmarks.grid.any(axis=2), view)
+    return encoder.describe_part(image, hidden, upright if on_trial and encoder.runs_network else None)
+
+
+def reachable(view: View) -> float:
+    """The agreement that a view can reach: zoomed out, it fills only part of the grid."""
+    return min(view.zoom, 1.0)
+
+
+def _warp(image: np.ndarray, visible: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray]:
     """The image in that view, and which of its cells to hide. `visible` has the landmarks' grid."""
     sideways = 45 < abs(view.roll) < 135
 

@@ -29,6 +29,12 @@ class Alignment(NamedTuple):
     # For each of the place's landmarks:
     nearest: np.ndarray = np.zeros(0, np.int32)  # The query's most similar, as `find_best` gives it.
     support: np.ndarray = np.zeros(0, np.float32)  # Its share of the squared agreement.
+    learned: Any = None  # From `align_both`: the `Alignment` of a network's landmarks.
+
+    @property
+    def joint(self) -> float:
+        """The agreement of all kinds of landmark."""
+        return (self.agreement + self.learned.agreement) / 2 if self.learned else self.agreement
 
 
 class Matcher:
@@ -41,6 +47,12 @@ class Matcher:
         self._columns, self._cells = pack_columns(descriptors, bias), query.cells
         self.textured = bias != NEVER
         self.coverage = np.count_nonzero(self.textured) / max(len(bias), 1)
+        self.learned = query.learned and Matcher(query.learned)
+
+    def align_both(self, place: Landmarks | None) -> Alignment:
+        """With a network's landmarks too, where the query has them."""
+        dense = self.align(place)
+        return dense._replace(learned=self.learned.align(place and place.learned)) if self.learned else dense
 
     def align(self, place: Landmarks | None) -> Alignment:
         if place is None or not (place.grid.size and self._cells.size):
@@ -53,7 +65,7 @@ class Matcher:
 def rerank(query: Landmarks, places: Sequence[Landmarks], similarities: np.ndarray) -> np.ndarray:
     """New scores for the places that a search returned."""
     matcher = Matcher(query)
-    return combine(np.array([matcher.align(place).agreement for place in places]), similarities)
+    return combine(np.array([matcher.align_both(place).joint for place in places]), similarities)
 
 
 def combine(agreements: Score, similarities: Score) -> Score:

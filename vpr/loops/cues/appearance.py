@@ -10,6 +10,7 @@ from vpr.loops.cues import LOOK_ALIKE, UNRELATED, Evidence
 from vpr.loops.proposal import SIMILAR
 from vpr.loops.query import Query, Shortlist
 from vpr.loops.result import Verdict
+from vpr.matching.alignment import Matcher
 from vpr.matching.verification import Verification, verify
 
 _CHANCE_AGREEMENT, _CHANCE_SIMILARITY = 0.1, 0.03  # What a null without members is taken to have.
@@ -18,6 +19,7 @@ _SUPPORTED = 1e-4
 FEATURES = (
     *("bias", "agreement", "own_agreement", "excess_agreement", "null_agreement"),
     *("similarity", "null_similarity", *Verification._fields),
+    *("network_agreement", "network_null", "network_found", "network_cosine"),  # Zero without a network.
 )
 
 
@@ -41,6 +43,21 @@ def features(query: Query, shortlist: Shortlist) -> np.ndarray:
             np.log(np.array([agreements[:count], *_beside_null(maps, null), strongest]).T + _AGREEMENT_FLOOR),
             np.log(np.array([shortlist.similarities[:count], usual]).T + _SIMILARITY_FLOOR),
             np.array([verify(matcher, place.landmarks, alignment) for place, alignment in pairs]),
+            _of_the_network(matcher.learned, shortlist, null) if matcher.learned else np.zeros((count, 4)),
+        ]
+    )
+
+
+def _of_the_network(matcher: Matcher, shortlist: Shortlist, null: np.ndarray) -> np.ndarray:
+    alignments = [alignment.learned for alignment in shortlist.alignments]
+    agreements = np.array([alignment.agreement for alignment in alignments])
+    strongest = (null * agreements).max(axis=1, initial=_CHANCE_AGREEMENT)
+    pairs = zip(shortlist.candidates, alignments, strict=False)
+    verified = (verify(matcher, place.landmarks and place.landmarks.learned, one) for place, one in pairs)
+    return np.column_stack(
+        [
+            *np.log(np.array([agreements[: shortlist.count], strongest]) + _AGREEMENT_FLOOR),
+            [(one.found, one.median_cosine) for one in verified],
         ]
     )
 

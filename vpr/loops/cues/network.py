@@ -64,5 +64,5 @@ class Cascade:
         image = cv2.imdecode(np.frombuffer(picture, np.uint8), cv2.IMREAD_COLOR)
         assert image is not None
         landmarks = self._encoder.describe(image, roll).landmarks
-        assert landmarks
-        return landmarks
+        assert landmarks and landmarks.learned
+        return landmarks.learned
