@@ -19,7 +19,7 @@ from vpr.encoding.finetuning import GeotaggedImage, finetune
 from vpr.encoding.normalise import unit
 from vpr.encoding.training import train
 from vpr.features.networks.dinov2 import Dinov2
-from vpr.matching.alignment import rerank
+from vpr.matching.alignment import Matcher, combine
 from vpr.sources.geotags import parse_at_name
 from vpr.sources.images import find_images, read_image
 
@@ -99,7 +99,10 @@ def recalls(encoder: Encoder, case: Case) -> str:
     hits = []
     for query, row, right in zip(queries, similarities, case.right, strict=True):
         best = np.argsort(-row)[:100]
-        scores = rerank(query.landmarks, [places[index].landmarks for index in best], row[best])
+        matcher = Matcher(query.landmarks.learned)
+        scores = np.array(
+            [combine(matcher.align(places[i].landmarks.learned).agreement, row[i]) for i in best]
+        )
         hits.append((right[best[0]], right[best[:5]].any(), right[best[scores.argmax()]]))
     return " | ".join(f"{100 * share:.1f}" for share in np.mean(hits, axis=0))
 

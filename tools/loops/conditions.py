@@ -37,6 +37,10 @@ def sidestep(images, random, metres=1.0):
 
 
 def relight(images, random):
+    return sidestep(relight_in_place(images, random), random, 0.4)
+
+
+def relight_in_place(images, random):
     """Something like night: what was brightest goes dark in places, under uneven lamps, blur and noise."""
     shape, relit = images[0].shape, []
     regions, lamps = (_wandering_clouds(random, shape, lumps) for lumps in (3, 6))
@@ -46,7 +50,7 @@ def relight(images, random):
         lit = 150 * (rank + (traded - rank) / (1 + np.exp(-3 * region - 1))) * np.exp(0.4 * lamp)
         noise = cv2.GaussianBlur(random.normal(0, 15, shape), (0, 0), 1)
         relit.append(_bytes(cv2.GaussianBlur(lit, (0, 0), 1.2) + noise))
-    return sidestep(relit, random, 0.4)
+    return relit
 
 
 def vehicles(images, random, photos, arrives=0.03, leaves=0.1):

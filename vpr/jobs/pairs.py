@@ -11,6 +11,7 @@ from vpr.config.database import MAX_PLACES
 from vpr.database.place import Place
 from vpr.encoding.description import Description
 from vpr.errors import VprError
+from vpr.frame import Frame
 from vpr.jobs.job import DEFAULTS, job
 from vpr.loops.detector import LoopDetector
 from vpr.parallel import ahead
@@ -78,7 +79,9 @@ def find_pairs(
             return encoder.with_landmarks(description, image)
 
         def rank(name: str) -> list[str]:
-            found = detector.locate(read_image(folder / name, encoder.preferred_side), top + 1)
+            # A drone's next strip is flown the other way round, however well its own strip matches.
+            photo = Frame(read_image(folder / name, encoder.preferred_side))
+            found = detector.locator.locate(photo, top + 1, every_view=True)
             if not found and len(detector.database):
                 raise VprError(f"{folder / name} is blank")
             return [one.place.name for one in found if one.place.name != name][:top]

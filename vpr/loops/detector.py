@@ -249,8 +249,7 @@ class LoopDetector:
         return ranked(found)[:top] if views else found
 
     def _located(self, view: Frame, top: int) -> Iterator[Candidate]:
-        description = self.encoder.with_landmarks(self.encoder.describe(view.image), view.image)
-        for one in self.locator.locate(view, description, top):
+        for one in self.locator.locate(view, top):
             sensor = Notes.from_bytes(self.database.attachment(one.place.key, NOTES)).sensor
             yield between_cameras(replace(one, sensor=sensor), view)
 

@@ -4,26 +4,24 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
-from statistics import median
 
 import numpy as np
 
 from vpr.config.loops import LoopSettings
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
-from vpr.encoding.description import Description
 from vpr.encoding.normalise import unit
 from vpr.frame import Frame
-from vpr.geometry import GpsFix, invert
+from vpr.geometry import invert
 from vpr.loops.odometer import gps_sigma
 from vpr.loops.poses import Poses
+from vpr.loops.ranking import Ranker, best_first, stands_out
 from vpr.loops.result import Candidate
-from vpr.matching.alignment import Matcher, combine
+from vpr.loops.views import all_views
 from vpr.matching.bundle import Placed
 from vpr.matching.solver import Located, matched
 
-_SHORTLIST, _BATCH = 100, 12
-_CLEAR = 2.5
+_SHORTLIST, _TRIED = 100, 6
 _CACHED = 1024
 _MATCHED, _POOLED = 24, 10  # Places whose keypoints are matched, and the best of those, which give the pose.
 _FEWEST, _SHARE = 5, 0.15  # Distinct matches that such a place needs: in all, and of the best one's.
@@ -44,10 +42,9 @@ class Locator:
         self._database, self._settings, self._poses, self._pose_of = database, settings, poses, pose_of
         self._landmarks = lru_cache(maxsize=_CACHED)(database.landmarks)
 
-    def locate(self, frame: Frame, description: Description, top: int) -> list[Candidate]:
-        if description.blank:
-            return []
-        candidates = self._ranked(description, max(top, _MATCHED if frame.camera else 0), frame.gps)
+    def locate(self, frame: Frame, top: int, every_view: bool = False) -> list[Candidate]:
+        """Turned and zoomed views are tried until a match stands out, or with `every_view` regardless."""
+        candidates = self._ranked(frame, max(top, _MATCHED if frame.camera else 0), every_view)
         if not candidates or frame.camera is None:
             return candidates[:top]
         return self._posed(frame, candidates)[:top]
@@ -99,26 +96,30 @@ class Locator:
         map_pose = located.pose if mount is None else located.pose @ invert(mount)
         return [replace(best, map_pose=map_pose), *rest]
 
-    def _ranked(self, description: Description, top: int, gps: GpsFix | None) -> list[Candidate]:
-        database, vector = self._database, description.vector
-        if database.encoder.is_dot_product:
-            share = np.float32(len(database) / (len(database) + _PRIOR_PLACES))
-            vector = unit(vector - share * database.mean())
+    def _ranked(self, frame: Frame, top: int, every_view: bool) -> list[Candidate]:
+        database, encoder, gps = self._database, self._database.encoder, frame.gps
+        working = encoder.source.working_image(frame.image)
+        upright = encoder.with_landmarks(encoder.describe_working([working])[0], frame.image)
+        if upright.blank:
+            return []
+        mean = np.float32(len(database) / (len(database) + _PRIOR_PLACES)) * database.mean()
         near = database.near(gps, self._settings.radius + 4 * gps_sigma(gps)) if gps else ()
-        keys, similarities = database.search(vector, max(top, _SHORTLIST), among=near if len(near) else None)
-        matcher = Matcher(description.landmarks)
-        candidates: list[Candidate] = []
-        for key, similarity in zip(keys, similarities.tolist(), strict=True):
-            if len(candidates) >= top and len(candidates) % _BATCH == 0 and _stands_out(candidates):
-                break
-            if place := database.get(key):
-                agreement = matcher.align(self._landmarks(place.key)).agreement
-                score = float(np.clip(combine(agreement, similarity), 0, 1))
-                candidates.append(Candidate(place, score, similarity, agreement))
-        return sorted(candidates, key=lambda candidate: (-candidate.score, -candidate.similarity))
 
+        def search(vector: np.ndarray, count: int) -> tuple[list[int], np.ndarray]:
+            vector = unit(vector - mean) if encoder.is_dot_product else vector
+            keys, similarities = database.search(vector, count, among=near if len(near) else None)
+            return keys.tolist(), similarities
 
-def _stands_out(candidates: list[Candidate]) -> bool:
-    """Whether the best agrees so much better than the later ones that the rest will not catch up."""
-    agreements = [candidate.agreement for candidate in candidates]
-    return max(agreements) > _CLEAR * median(agreements[len(agreements) // 2 :])
+        ranker = Ranker(search, self._landmarks, top, max(top, _SHORTLIST))
+        matches = ranker.rank(upright)
+        if matches and (every_view or not stands_out(matches)):
+            for others in ranker.in_views(encoder, working, upright, all_views(self._settings), _TRIED):
+                matches += others
+                if not every_view and stands_out(others):
+                    break
+        found = ((database.get(match.key), match) for match in best_first(matches)[:top])
+        return [
+            Candidate(place, min(max(match.score, 0.0), 1.0), match.similarity, match.agreement)
+            for place, match in found
+            if place
+        ]

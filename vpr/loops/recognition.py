@@ -13,10 +13,9 @@ from vpr.loops.odometer import gps_sigma
 from vpr.loops.poses import Poses
 from vpr.loops.query import Query
 from vpr.loops.sensor import Prepared, Sensor
-from vpr.loops.views import UPRIGHT, reachable
+from vpr.loops.views import BETTER, PROMISING, UPRIGHT, reachable
 from vpr.matching.constraint import Finding
 
-_PROMISING, _BETTER = 0.17, 1.3  # Another view needs this agreement, and this many times the present one's.
 _CLEAR = 0.3  # A view that agrees less may be the neighbour of a better one.
 _COLLAPSE = 0.6  # A fall of the agreement to this share of the last loop's may be the camera turning.
 _BROKEN_OFF = 0.75 * LONGEST_STEP
@@ -86,13 +85,13 @@ class Recogniser:
         if is_following and agreement > _CLEAR and not has_collapsed:
             return None
         expected, best = sensor.proposer.expected(sensor.filter.leader, upright.step), None
-        needed = max(_PROMISING, _BETTER * agreement)
+        needed = max(PROMISING, BETTER * agreement)
         for view in sensor.views.trials(has_collapsed or upright.step > _BROKEN_OFF, is_following):
             query = sensor.seen_as(view, upright, prepared, on_trial=True)
             found = sensor.proposer.glance(query, hidden, expected) / reachable(view)
             # Zoomed, a camera also sees places that it has not reached, so that must be clear.
             if found > (agreement if view == UPRIGHT else needed if view.zoom == 1 else max(needed, _CLEAR)):
-                best, needed = query, max(found, _PROMISING)
+                best, needed = query, max(found, PROMISING)
         return best
 
     def _ask_network(self, cascade: network.Cascade, weighing: Weighing) -> None:

@@ -16,6 +16,7 @@ from vpr.encoding.encoder import Encoder
 
 SPACING = 22.5  # Degrees. Upright descriptors bear half of this ...
 _ZOOM = 1.6  # ... and a change of scale of about 1.3 either way.
+PROMISING, BETTER = 0.17, 1.3  # Another view needs this agreement, and this many times the present one's.
 _ROLLS = (180, 45, -45, 90, -90, 22.5, -22.5, 135, -135, 157.5, -157.5, 67.5, -67.5, 112.5, -112.5)
 
 # A camera earns trials for each unit of progress: some to go round all views, and some for the likeliest
@@ -32,12 +33,13 @@ class View(NamedTuple):
 
 
 UPRIGHT = View()
+ZOOMS = [View(0, _ZOOM), View(0, 1 / _ZOOM)]
 
 
 def all_views(settings: LoopSettings) -> list[View]:
     """Besides the upright one, the likeliest first."""
     rolls = [View(roll) for roll in _ROLLS if abs(roll) <= settings.max_roll]
-    return [*rolls[:3], *([View(0, _ZOOM), View(0, 1 / _ZOOM)] if settings.zoom else []), *rolls[3:]]
+    return [*rolls[:3], *(ZOOMS if settings.zoom else []), *rolls[3:]]
 
 
 def describe_view(
@@ -45,7 +47,7 @@ def describe_view(
 ) -> Description:
     """`on_trial` spares a network's pass: only the dense landmarks are then of that view."""
     assert upright.landmarks
-    image, hidden = _warp(working, upright.landmarks.grid.any(axis=2), view)
+    image, hidden = _warp(working, np.asarray(upright.landmarks.grid.any(axis=2)), view)
     return encoder.describe_part(image, hidden, upright if on_trial and encoder.runs_network else None)
 
 

@@ -1,9 +1,8 @@
 """Aligning two views: landmarks that choose each other, and whose neighbours move as they do."""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +18,6 @@ _SLACK_ACROSS, _SLACK_DOWN = 2, 1  # Cells by which their shifts may differ. Par
 _SIMILARITY_WEIGHT = 0.5
 _LANES = 32  # Matches are padded to this, so that no slow remainder loop runs.
 _NOWHERE = -8192
-Score = TypeVar("Score", float, np.ndarray)
 
 
 class Alignment(NamedTuple):
@@ -62,14 +60,8 @@ class Matcher:
         return Alignment(*_align(place.descriptors, place.cells, self._columns, self._cells, full))
 
 
-def rerank(query: Landmarks, places: Sequence[Landmarks], similarities: np.ndarray) -> np.ndarray:
-    """New scores for the places that a search returned."""
-    matcher = Matcher(query)
-    return combine(np.array([matcher.align_both(place).joint for place in places]), similarities)
-
-
-def combine(agreements: Score, similarities: Score) -> Score:
-    return (agreements + _SIMILARITY_WEIGHT * similarities) / (1 + _SIMILARITY_WEIGHT)
+def combine(agreement: float, similarity: float) -> float:
+    return (agreement + _SIMILARITY_WEIGHT * similarity) / (1 + _SIMILARITY_WEIGHT)
 
 
 @lru_cache(maxsize=64)

@@ -74,9 +74,24 @@ def test_the_preset_finds_night_images_in_a_map_that_is_opened_again(transformer
     day, night = (sorted((data / "gardens_point" / t).iterdir())[10::25] for t in ("day_left", "night_right"))
     with LoopDetector.from_preset("learned", {"loops.max_roll": 0}, map_path=tmp_path / "m") as detector:
         kept = [detector.process(cv2.imread(str(path))).place for path in day]
-        assert 32_000 < detector.database.landmarks(kept[0].key).grid.nbytes < 48_000
+        assert 32_000 < detector.database.landmarks(kept[0].key).learned.grid.nbytes < 48_000
     with LoopDetector.from_preset(map_path=tmp_path / "m", read_only=True) as detector:
         assert [detector.locate(cv2.imread(str(path)))[0].match_id for path in night] == list(range(8))
+
+
+def test_a_map_with_only_the_networks_landmarks_closes_loops(transformers, data, tmp_path):
+    """As format 1 kept them."""
+    right, left = (sorted((data / "gardens_point" / t).iterdir())[20:32] for t in ("day_right", "day_left"))
+    settings = {"loops.max_roll": 0, "loops.zoom": False}
+    with LoopDetector.from_preset("learned", settings, map_path=tmp_path / "m") as detector:
+        for path in right:
+            place = detector.process(cv2.imread(str(path))).place
+            learned = detector.database.landmarks(place.key).learned
+            detector.database.attach(place.key, "landmarks", learned.to_bytes())
+    with LoopDetector.from_preset("learned", settings, map_path=tmp_path / "m", read_only=True) as detector:
+        results = [detector.process(cv2.imread(str(path))) for path in left[:8]]
+    offsets = [result.loop.match_id - result.id for result in results if result.loop]
+    assert len(offsets) >= 5 and max(map(abs, offsets)) <= 3
 
 
 def test_integer_layers_are_close_to_floats(transformers):
@@ -117,7 +132,7 @@ def test_what_the_mask_hides_has_no_effect(encoder):
     masked, image, other = Encoder(encoder.settings, encoder.model, mask), colourful(0), colourful(0)
     other[84:] = colourful(1)[84:]
     np.testing.assert_array_equal(masked.encode(image), masked.encode(other))
-    assert masked.describe(image).landmarks.grid.any(axis=(1, 2)).tolist() == [True] * 6 + [False] * 2
+    assert masked.describe(image).landmarks.learned.grid.any(axis=(1, 2)).tolist() == [True] * 6 + [False] * 2
 
 
 def test_weights_may_move_but_not_change(encoder, small, tiny, tmp_path):
@@ -181,4 +196,4 @@ def test_mop_describes_patches_of_three_sizes_and_ignores_code_in_the_folder(tin
     )
     np.testing.assert_allclose(found.positions[patch], [7 / 16, 4 / 12])
     described = encoder.describe(image)
-    assert described.vector.shape == (8 * 32 + 9,) and described.landmarks.grid.shape == (9, 13, 32)
+    assert described.vector.shape == (8 * 32 + 9,) and described.landmarks.learned.grid.shape == (9, 13, 32)

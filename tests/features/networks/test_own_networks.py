@@ -107,7 +107,7 @@ def test_a_feature_map_goes_through_vlad(graph):
     found, cells = encoder.source.extract([image])[0], convolved(imagenet_input(image), kernel)
     np.testing.assert_allclose(found.descriptors[found.grid], units(cells.transpose(1, 2, 0)), atol=1e-5)
     described = encoder.describe(image)
-    assert described.vectors.shape == (14, 8 * 32) and described.landmarks.grid.shape == (8, 10, 32)
+    assert described.vectors.shape == (14, 8 * 32) and described.landmarks.learned.grid.shape == (8, 10, 32)
 
 
 @pytest.mark.parametrize("leading", [0, 1, 5])

@@ -15,7 +15,8 @@ from vpr.errors import VprError
 from vpr.evaluation.retrieval.adjustments import NewFile, describe_adapted, quantised, vector_bytes
 from vpr.evaluation.retrieval.descriptor_files import read_descriptors
 from vpr.evaluation.retrieval.metrics import SubsetScore, score
-from vpr.evaluation.retrieval.search import Ranking, Similarity, mean_vector, rerank_all, search
+from vpr.evaluation.retrieval.reranking import rerank_all
+from vpr.evaluation.retrieval.search import Ranking, Similarity, mean_vector, search
 from vpr.evaluation.retrieval.split import Split
 from vpr.evaluation.retrieval.store import Descriptors, LandmarkFile, spool
 from vpr.evaluation.workers.describer import Describer, Photo
@@ -78,7 +79,8 @@ def evaluate(
             first = rankings = list(progress(found, "search", len(queries)))
         if rerank:
             with _timed(seconds, "rerank"):
-                reranked = rerank_all(first, database, queries, rerank, pool)
+                assert encoder
+                reranked = rerank_all(first, database, queries, split, settings, encoder, pool)
                 rankings = list(progress(reranked, "re-rank", len(queries)))
         place_bytes = vector_bytes(encoder, database)
         matrix = similarity(similarity.prepare(_sample(queries)[:, 0]), _sample(database))

@@ -11,7 +11,6 @@ import numpy as np
 from vpr.evaluation.retrieval.store import BLOCK_BYTES, Descriptors
 from vpr.evaluation.workers.describer import PortableEncoder, code_digest
 from vpr.evaluation.workers.pool import Pool
-from vpr.features.landmarks import Landmarks
 
 if TYPE_CHECKING:
     from vpr.encoding.encoder import Encoder
@@ -100,31 +99,6 @@ def search(
             order = order[np.isfinite(scores[order]) & present]
             similarities = scores[order]
             yield Ranking(matches[order], similarities, similarities)
-
-
-def rerank_all(
-    rankings: list[Ranking], database: Descriptors, queries: Descriptors, count: int, pool: Pool
-) -> Iterator[Ranking]:
-    """Put the first `count` results of each query in the order of their local features' agreement."""
-
-    def reranked(query: int) -> Ranking:
-        assert database.landmarks and queries.landmarks
-        ranking, own = rankings[query], queries.landmarks[query]
-        places = [database.landmarks[match] for match in ranking.matches[:count]]
-        if own is None or not places or None in places:
-            return ranking
-        scores = ranking.scores.copy()
-        scores[:count] = pool.compute(_rerank, own, places, ranking.similarities[:count])
-        order = np.r_[np.argsort(-scores[:count], kind="stable"), len(places) : len(scores)]
-        return Ranking(ranking.matches, scores, ranking.similarities)[order]
-
-    return pool.map(reranked, range(len(rankings)))
-
-
-def _rerank(query: Landmarks, places: list[Landmarks], similarities: np.ndarray) -> np.ndarray:
-    from vpr.matching.alignment import rerank
-
-    return rerank(query, places, similarities)
 
 
 def _search_shard(
