@@ -41,13 +41,13 @@ def test_a_turned_photo_is_located(traverses, turn):
     assert found(places, queries, {"loops.max_roll": 0}) <= 8
 
 
-def test_a_photo_through_a_lens_twice_or_half_as_long_is_located(data):
-    """Of separate streets: along one route, a zoomed view also shows the places ahead."""
-    wide = [cv2.imread(str(path), 0) for path in sorted((data / "msls_london/database").iterdir())[::50]]
-    long, upright = [warped(image, zoom=2) for image in wide], {"loops.max_roll": 0}
-    both_ways = (wide, long), (long, wide)
-    assert sum(found(*pair, upright) for pair in both_ways) >= 40
-    assert sum(found(*pair, upright | {"loops.zoom": False}) for pair in both_ways) < 38
+def test_a_lens_twice_or_half_as_long_is_located_more_often_with_zoom(traverses):
+    """Not always: along a route, the long lens also shows the next place."""
+    (places, queries), upright = traverses, {"loops.max_roll": 0}
+    long_places, long_queries = ([warped(image, zoom=2) for image in each] for each in traverses)
+    both_ways = (places, long_queries), (long_places, queries)
+    assert sum(found(*pair, upright) for pair in both_ways) >= 32
+    assert sum(found(*pair, upright | {"loops.zoom": False}) for pair in both_ways) <= 28
 
 
 def test_pairs_join_strips_flown_in_opposite_directions(traverses, tmp_path):
