@@ -19,7 +19,7 @@ import vpr
 from vpr.encoding.loop_weights import FILE, Dynamics, LoopWeights
 
 TABLE = Path(vpr.__file__).parent / "models" / FILE
-# Crude and permissive, so that the first pass follows every revisit. Features at zero are to be fitted too.
+# Where every fit begins. It names the features of each ratio.
 START = LoopWeights(
     {"bias": 16, "own_agreement": 5, "excess_agreement": 5, "null_agreement": -2}
     | dict.fromkeys(["agreement", "null_similarity"], 0),
@@ -99,9 +99,8 @@ def main() -> None:
     def fit(streams: list[Stream], traces: list[Trace]) -> LoopWeights:
         return problem(streams, traces, start).solve()
 
-    weights = start
-    for _ in range(2):  # What the detector follows, and so measures, depends a little on the weights.
-        weights = fit(streams, run(streams, preset, weights))
+    # What the detector follows, and so measures, depends a little on the weights that it ships with.
+    weights = fit(streams, run(streams, preset, encoder.loop_weights))
     table[encoder.settings.features] = weights.to_json()
     TABLE.write_text(json.dumps(table, indent=2) + "\n", "utf-8")
     report(streams, traces := run(streams, preset, weights))

@@ -75,8 +75,10 @@ def test_a_rolled_camera_is_recognised(degrees, rolled_lap):
 
 
 def test_upright_frames_seldom_pay_for_other_views(monkeypatch):
-    turned, warp = [], vpr.loops.sensor.warp
-    monkeypatch.setattr(vpr.loops.sensor, "warp", lambda *given: turned.append(given) or warp(*given))
+    turned, warp = [], vpr.loops.sensor.describe_view
+    monkeypatch.setattr(
+        vpr.loops.sensor, "describe_view", lambda *given: turned.append(given) or warp(*given)
+    )
     drive(walk(1, 200))
     assert 5 < len(turned) < 200 / 6
     turned.clear()

@@ -71,7 +71,7 @@ def test_a_lap_that_has_drifted_does_not_blur_the_pose_and_an_exact_twin_withhol
             detector.database, detector.settings.loops, detector.poses, lambda place: place.pose
         )
         query = frame(QUERY, sensor=None)
-        found = unjoined.locate(query, detector.encoder.describe(query.image), 1)[0].map_pose
+        found = unjoined.locate(query, 1)[0].map_pose
     assert found is None if step == 1 else offset(found, WORLD @ QUERY)[0] < 0.02
 
 

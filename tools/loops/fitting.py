@@ -111,7 +111,7 @@ class Problem:
                 loss, *others = threads.map(self._loss, nudged)
                 return loss, (np.array(others) - loss) / 1e-6
 
-            options = {"maxiter": 150, "maxcor": 30, "ftol": 1e-5}
+            options = {"maxiter": 400, "maxcor": 40, "ftol": 1e-7}
             matrix, found = self._unpack(
                 minimize(loss_and_slopes, start, jac=True, method="L-BFGS-B", options=options).x
             )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterable
-from functools import cache
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from vpr.loops.recency import Passed
 SIMILAR = 0.1  # Places with a higher cosine may show the same ground.
 _SEARCHED, _ALIGNED, CANDIDATES = 32, 12, 5
 _PER_GROUP = 3  # Laps and dense frames must leave room for other ground.
-_GOES_ON, _WHILE_IT_GOES_ON = 0.33, (18, 7)  # The agreement; then the places searched and aligned.
 _NEARBY, _TRIED = 2, 2
 _TRIED_UNTURNED = 12  # A view is tried without the network, so its vector is still the upright one.
 _MEAN_OF, _PRIOR_FRAMES = 100, 10  # The mean of a few frames is mostly those frames, so it starts from zero.
@@ -69,44 +67,35 @@ class Proposer:
         return max((query.matcher.align(place.landmarks).agreement for place in recalled), default=0.0)
 
     def propose(
-        self,
-        query: Query,
-        hidden: Collection[int],
-        favoured: Iterable[Place],
-        trail: list[Passed],
-        in_loop: bool,
+        self, query: Query, hidden: Collection[int], favoured: Iterable[Place], trail: list[Passed]
     ) -> Shortlist | None:
-        """`in_loop`: the last keyframe closed one. While that clearly goes on, a smaller null serves."""
         pool = {place.key: place for place in favoured if place.key not in hidden}
         forced = len(pool) + 1  # With the search's best.
-        align = cache(lambda place: query.matcher.align_both(self._memory.recall(place).landmarks))
-        goes_on = in_loop and any(align(place).agreement > _GOES_ON for place in pool.values())
-        searched, most = _WHILE_IT_GOES_ON if goes_on else (_SEARCHED, _ALIGNED)
-        found = self._search(query, searched, hidden)
+        found = self._search(query, _SEARCHED, hidden)
         if query.prior:
             found = without_twins(query.prior, query.place.recording, found)
         places = [*(pool | {place.key: place for place in found if place.key not in pool}).values()]
         if not places:
             return None
         # The trail shares whatever has come along lately, and makes up the numbers in a young map.
-        trail = trail[: max(most - len(places) // _PER_GROUP, 1)]
+        trail = trail[: max(_ALIGNED - len(places) // _PER_GROUP, 1)]
         packed = np.vstack(
             [self._database.packed_vectors(place.key for place in places), *(p.packed for p in trail)]
         )
         similarities, mutual = self._cosines(query.vector, packed)
-        chosen = _spread(mutual[: len(places)], forced, most)
-        chosen.sort(key=lambda index: (-align(places[index]).joint, index))
+        chosen = _spread(mutual[: len(places)], forced)
+        recalled = {index: self._memory.recall(places[index]) for index in chosen}
+        aligned = {index: query.matcher.align_both(place.landmarks) for index, place in recalled.items()}
+        chosen.sort(key=lambda index: (-aligned[index].joint, index))
         # A sequence rides out a weak frame only if its place stays a candidate.
         if (followed := next((index for index in chosen if index < forced - 1), None)) in chosen[CANDIDATES:]:
             chosen.insert(CANDIDATES - 1, chosen.pop(chosen.index(followed)))
-        recalled = [self._memory.recall(places[index]) for index in chosen]
-        aligned = [align(places[index]) for index in chosen]
-        rows = [*chosen, *range(len(places), len(packed))]
-        for passed, _ in trail:
-            recalled.append(passed)
-            aligned.append(query.matcher.align_both(passed.landmarks))
         count = min(len(chosen), CANDIDATES)
-        return Shortlist(recalled, aligned, similarities[rows], mutual[np.ix_(rows, rows)], count)
+        for index, (passed, _) in enumerate(trail, len(places)):
+            chosen.append(index)
+            recalled[index], aligned[index] = passed, query.matcher.align_both(passed.landmarks)
+        columns = [recalled[index] for index in chosen], [aligned[index] for index in chosen]
+        return Shortlist(*columns, similarities[chosen], mutual[np.ix_(chosen, chosen)], count)
 
     def _search(
         self, query: Query, count: int, hidden: Collection[int], among: Collection[int] | None = None
@@ -126,12 +115,12 @@ class Proposer:
         return similarities, mutual
 
 
-def _spread(mutual: np.ndarray, forced: int, most: int) -> list[int]:
+def _spread(mutual: np.ndarray, forced: int) -> list[int]:
     """The first `forced`, then the next best that are not already crowded by similar ones."""
     similar, crowds = mutual > SIMILAR, np.zeros(mutual.shape[1], int)
     chosen: list[int] = []
     for index in range(len(mutual)):
-        if index < forced or (crowds[index] < _PER_GROUP and len(chosen) < most):
+        if index < forced or (crowds[index] < _PER_GROUP and len(chosen) < _ALIGNED):
             chosen.append(index)
             crowds += similar[index]
     return chosen

@@ -63,7 +63,7 @@ class Recogniser:
         if query.prior:
             favoured += proposer.nearby(query, hidden, query.prior.keys)
         trail = sensor.recency.trail(query.place)
-        if (shortlist := proposer.propose(query, hidden, favoured, trail, sensor.agreement > 0)) is None:
+        if (shortlist := proposer.propose(query, hidden, favoured, trail)) is None:
             return None
         picture = {"appearance": appearance.weigh(query, shortlist, self._weights)}
         position = {
