@@ -64,16 +64,15 @@ def test_one_exact_part_amid_contradiction_is_a_look_alike():
     assert unrelated > 5 and look_alike < appearance_ratios(mural(1), with_poster(mural(1)))[LOOK_ALIKE] - 5
 
 
-def test_what_other_places_share_too_is_no_evidence():
-    null = [with_poster(mural(seed)) for seed in range(10, 18)]
-    query, shortlist = compared(*map(with_poster, (mural(1), mural(2))), *null)
-    shortlist = replace(shortlist, mutual=np.eye(9))
-    assert (
-        appearance.weigh(query, shortlist, appearance.weight_matrix(ENCODER.loop_weights)).ratios[
-            0, UNRELATED
-        ]
-        < 0
-    )
+def test_what_other_places_share_too_counts_for_little():
+    def ratio(null):
+        query, shortlist = compared(*map(with_poster, (mural(1), mural(2))), *null)
+        weights = appearance.weight_matrix(ENCODER.loop_weights)
+        return appearance.weigh(query, replace(shortlist, mutual=np.eye(9)), weights).ratios[0, UNRELATED]
+
+    others = [mural(seed) for seed in range(10, 18)]
+    shared, alone = ratio(map(with_poster, others)), ratio(others)
+    assert shared + ENCODER.loop_weights.dynamics.entry < -7 and shared < alone - 7
 
 
 @pytest.mark.parametrize("zoom", [1, 1.2])
