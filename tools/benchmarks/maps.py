@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 import cv2
@@ -28,6 +29,7 @@ from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
 from vpr.database.thumbnail import THUMBNAIL, make_thumbnail
 from vpr.encoding.description import Description
+from vpr.geometry import camera_matrix
 
 QUERIES = {
     "day": "gardens_point/day_right",
@@ -204,14 +206,34 @@ def reopening(data: Path, folder: Path, size: int = 10_000) -> list[Row]:
         for number in range(size):
             view, attachments = views[number % len(views)]
             database.add(Place(number, "drive", number / 30, np.eye(4), progress=number), view, attachments)
+        database.search(view.vector, CANDIDATES)
     memory = (status_megabytes("VmRSS") - before) * 1e6 / 1024 / size
     del database
     opening = mean_milliseconds(lambda _: vpr.LoopDetector.from_preset(map_path=path).close(), [None]) / 1000
     return [
         Row(f"a detector opens a map of {size:,} places", opening, "s", "target 1"),
         Row("memory for a place", memory, "KiB", "target 32"),
-        Row("file size for a place", path.stat().st_size / 1024 / size, "KiB"),
     ]
+
+
+def disk(data: Path, folder: Path) -> Iterator[Row]:
+    """What a place adds to a map of the flat."""
+    flat = data / "streams/flat"
+    images = frames(flat / "images")
+    poses = np.loadtxt(flat / "poses.tum")[:, 1:]
+    depths = [cv2.imread(str(path), -1) / np.float32(1000) for path in sorted(flat.glob("depth/*"))]
+    camera = vpr.Camera(camera_matrix(*np.loadtxt(flat / "intrinsics.txt")), body_from_camera=np.eye(4))
+    vpr.LoopDetector(map_path=folder / "empty.map").close()
+    for name, given, ranges in (
+        ("without geometry", None, repeat(None)),
+        ("with keypoints", camera, repeat(None)),
+        ("with keypoints and depths", camera, depths),
+    ):
+        with vpr.LoopDetector(map_path=(path := folder / f"{name}.map")) as detector:
+            for image, pose, depth in zip(images, poses, ranges, strict=False):
+                detector.process(image, pose=pose, depth=depth, camera=given)
+        size = path.stat().st_size - (folder / "empty.map").stat().st_size
+        yield Row(f"file size for a place, {name}", size / 1024 / len(detector.database), "KiB")
 
 
 def saving(data: Path, folder: Path) -> list[Row]:
@@ -253,6 +275,7 @@ def sizes(data: Path, folder: Path, quick: bool) -> Iterator[Row]:
 def measure(data: Path, quick: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         yield from in_fresh_process(reopening, data, Path(scratch))
+        yield from disk(data, Path(scratch))
         yield from in_fresh_process(saving, data, Path(scratch))
         yield from in_fresh_process(soak, data, Path(scratch), 20_000 if quick else 200_000)
         yield from sizes(data, Path(os.environ.get("VPR_MAPS", scratch)), quick)

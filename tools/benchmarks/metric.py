@@ -57,15 +57,13 @@ def _cost(folder: Path, count: int | None) -> Iterator[Row]:
         costs = []
         for _ in range(3):
             with _detector() as detector:
-                place = _places(detector, laps[: len(images)])[0]
-                size = len(detector.database.attachment(place.key, "keypoints")) / 1024
+                _places(detector, laps[: len(images)])
                 start = time.process_time()
                 loops = [detector.process_frame(frame).loop for frame in laps[len(images) :]]
                 costs.append(1000 * (time.process_time() - start) / len(images))
         metric = sum(bool(loop and loop.constraint and loop.constraint.has_scale) for loop in loops)
         yield in_orbs(f"`process`, second pass through the flat, {name}", min(costs), one_orb(images))
         yield Row("  metric loops", metric, "frames", f"of {len(images)}")
-        yield Row("  stored for a place", size, "KiB")
 
 
 def _accuracy(folder: Path, step: int) -> Iterator[Row]:

@@ -58,7 +58,7 @@ class VectorIndex:
         self._removed: set[int] = set()
         self._compressor: threading.Thread | None = None
         self._stopping = False
-        self._overflow = 0  # How many places may be in memory before the compressor has finished.
+        self._overflow = 0  # How many places may be scanned before the compressor has finished.
         self._cache = VectorCache(self.shape, min(self._capacity, UNSAVED_CAPACITY // tiles) + 1)
         self._load_codes()
         self._scan = self._empty_scan()
@@ -84,14 +84,14 @@ class VectorIndex:
         return ScanIndex(self.shape, min(self._capacity, 2 * self._batch()) + 1)
 
     def _batch(self) -> int:
-        """How many places may gather in memory. Each batch repacks all the codes, so it grows with them."""
+        """How many places may gather in the scan. Each batch repacks all the codes, so it grows with them."""
         usual = _SCANNED_ROWS if has_signs(self.shape) else _SCANNED_SHORT_ROWS
         rows = self._settings.compress_above or usual
         if self.compressed:
             rows = min(rows, max(_BATCH_ROWS, len(self.compressed) * self._tiles // 128))
         return -(-rows // self._tiles)
 
-    def _stack(self, blobs: Sequence[bytes | memoryview]) -> np.ndarray:
+    def _stack(self, blobs: Sequence[bytes]) -> np.ndarray:
         return np.frombuffer(bytearray().join(blobs), np.int8).reshape(-1, *self.shape)
 
     def _extend(self, keys: list[int], packed: np.ndarray) -> None:
@@ -167,8 +167,8 @@ class VectorIndex:
     def keep_up(self) -> None:
         """Start compressing when it is due. Only a caller far faster than any camera has to wait for it."""
         with self._store.lock:
-            if max(len(self._scan), len(self._removed)) > self._batch() and not self._compressor:
-                batch = self._batch()
+            batch = self._batch()
+            if max(len(self._scan), len(self._removed)) > batch and not self._compressor:
                 self._overflow = len(self._scan) + max(min(batch, _BATCH_ROWS) // 2, batch // 8)
                 self._compressor = threading.Thread(target=self._compress, name="vpr-index", daemon=True)
                 self._compressor.start()

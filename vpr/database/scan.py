@@ -73,8 +73,10 @@ class ScanIndex:
         self, query: np.ndarray, size: int, hidden: np.ndarray, among: np.ndarray | None
     ) -> np.ndarray:
         """The allowed slots that deserve an exact score: at least the `size` whose signs agree best."""
-        allowed = np.ones(len(self), bool) if among is None else np.isin(self.keys, among)
-        allowed[[slot for slot in map(self._slots.get, hidden.tolist()) if slot is not None]] = False
+        allowed = np.full(len(self), among is None)
+        if among is not None:
+            allowed[self._slots_of(among)] = True
+        allowed[self._slots_of(hidden)] = False
         slots = np.flatnonzero(allowed)
         if len(slots) <= _WORTHWHILE * size or not self._words:
             return slots
@@ -84,6 +86,9 @@ class ScanIndex:
             slots = _nearest(slots, self._least(counts)[slots], keep)
         counts = disagreements(probe.signs, probe.heeded, *rows_of(self.rows, slots))
         return _nearest(slots, self._least(counts), size)
+
+    def _slots_of(self, keys: np.ndarray) -> list[int]:
+        return [slot for slot in map(self._slots.get, keys.tolist()) if slot is not None]
 
     def _least(self, counts: np.ndarray) -> np.ndarray:
         """Of each place's tiles."""
