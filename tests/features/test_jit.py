@@ -72,17 +72,17 @@ def task():
     assert double(2) == 4
 """
 EXPECTING = """
-import os, later
-from vpr.features import jit
+import threading, later
+from vpr.features import spare_cores
 
-jit.cores = lambda: 2
-jit.expect(later.task)
+started, start = [], threading.Thread.start
+threading.Thread.start = lambda thread: (started.append(thread), start(thread))
+spare_cores.cores = lambda: 2
+spare_cores.expect(later.task)
 {}
-try:
-    os.wait()
+for waiting in started:
+    waiting.join()
     print(later.double(3), sum(later.double.stats.cache_hits.values()))
-except ChildProcessError:
-    pass
 """
 
 

@@ -3,14 +3,14 @@ import sys
 
 SCRIPT = """
 import gc, numba, vpr
-from vpr.features import jit
+from vpr.features import spare_cores
 
 def signatures():
     kernels = (one for one in gc.get_objects() if isinstance(one, numba.core.dispatcher.Dispatcher))
     return {(one.__name__, types) for one in kernels if one.stats.cache_path for types in one.signatures}
 
 tasks = []
-jit.expect = lambda *expected: tasks.extend(expected)
+spare_cores.expect = lambda *expected: tasks.extend(expected)
 with vpr.LoopDetector() as detector:
     detector.warm_up()
 needed = signatures()

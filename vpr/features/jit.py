@@ -1,35 +1,30 @@
 """Compiling kernels, and keeping their machine code for later runs."""
 
-import atexit
 import gc
 import hashlib
 import os
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from numba import config, njit
-from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
 from vpr.locking import FileLock
-from vpr.parallel import cores
 
 _compile: Any = njit  # Its annotations do not know all its options.
 _config: Any = config
 _redirecting = threading.Lock()
+_COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _IMPORT = re.compile(r"^ *(?:from|import) [^\n(]*(?:\([^)]*\))?", re.MULTILINE)
 _PATIENCE = 30.0  # Seconds, after which a process that holds up a kernel is taken to be stopped.
-_MOST_COMPILERS = 4  # Each takes some 300 MB.
 
 
 def _digest(data: bytes) -> str:
@@ -117,52 +112,14 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
+def is_kept(dispatcher: Any) -> bool:
+    """Whether it is a kernel whose machine code other processes can load."""
+    return getattr(dispatcher.compile, "func", None) is _compile_in_turn
+
+
 def float_kernel(function: Callable[..., Any]) -> Any:
     """A kernel whose sums may be reordered, so that they are vectorised. It must not compute with NaN."""
     return kernel(function, fastmath={"reassoc", "contract", "nsz", "arcp", "nnan"})
 
 
-_COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True}
 inline = _compile(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_COMMON)
-
-
-class _SpareCores(event.Listener):
-    """Other processes that fill the cache, since numba compiles only one function at a time."""
-
-    def __init__(self) -> None:
-        self.expected: dict[Callable[[], object], bool] = {}  # Whether each has been handed out.
-
-    def on_start(self, compiling: Any) -> None:
-        if not isinstance(vars(compiling.data["dispatcher"]).get("compile"), partial):
-            return  # It is the host's, or cannot be kept.
-        tasks = [task for task, is_handed_out in self.expected.items() if not is_handed_out]
-        self.expected |= dict.fromkeys(tasks, True)
-        count = min(cores() - 1, _MOST_COMPILERS, len(tasks))
-        for first in range(count):
-            self._start(tasks[first::count])
-
-    def on_end(self, compiling: Any) -> None:
-        pass
-
-    def _start(self, tasks: list[Callable[[], object]]) -> None:
-        lines = [f"import sys; sys.path[:] = {list(map(str, sys.path))!r}"]
-        lines += [f"import {task.__module__}; {task.__module__}.{task.__name__}()" for task in tasks]
-        quiet: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        with suppress(OSError):
-            atexit.register(_end, subprocess.Popen([sys.executable, "-c", "\n".join(lines)], **quiet))
-
-
-def _end(process: subprocess.Popen) -> None:
-    process.kill()
-    process.wait()
-
-
-_spare_cores = _SpareCores()
-event.register("numba:compile", _spare_cores)
-
-
-def expect(*tasks: Callable[[], object]) -> None:
-    """Name functions whose kernels are needed soon. Once any must be compiled, spare cores run these."""
-    if Path(sys.executable or "").name.startswith("python"):  # Else Python is embedded in another program.
-        for task in tasks:
-            _spare_cores.expected.setdefault(task, False)

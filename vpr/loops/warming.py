@@ -12,7 +12,7 @@ from vpr.database.vectors import best_products, mutual_products, pack
 from vpr.encoding.dense import DenseVocabulary
 from vpr.encoding.encoder import Encoder
 from vpr.encoding.normalise import power_and_l2, residual_blocks
-from vpr.features import jit
+from vpr.features import spare_cores
 from vpr.features.image import is_blank
 from vpr.features.keypoints import Keypoints
 from vpr.features.landmarks import Landmarks
@@ -27,11 +27,11 @@ from vpr.matching.growing import grown
 
 
 def expect_frames() -> None:
-    jit.expect(_assign_words, _keep_vectors, _normalise, _align, _search)
+    spare_cores.expect(_assign_words, _keep_vectors, _normalise, _align, _search)
 
 
 def expect_poses() -> None:
-    jit.expect(_adjust_bundle, _optimise_graph, _judge_matches)
+    spare_cores.expect(_adjust_bundle, _optimise_graph, _judge_matches)
 
 
 def _assign_words() -> None:
