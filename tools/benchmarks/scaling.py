@@ -230,7 +230,7 @@ def _served(data: Path, folder: Path, count: int) -> Costs:
             with closing(Client(socket)) as client:
                 client.ask("open")
                 for path in paths:
-                    assert "gate" in client.send(cv2.imread(str(path)))[0]
+                    assert "id" in (reply := client.send(cv2.imread(str(path)))[0]), reply
             kibibytes = Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split()[0]
         finally:
             server.terminate()
