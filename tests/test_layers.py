@@ -72,7 +72,7 @@ def test_retrieval_loop_scoring_and_the_workers_stay_apart(imports):
 def test_the_tests_mirror_the_packages():
     tests = Path(__file__).parent
     folders = {path.relative_to(tests).parts[0] for path in tests.glob("*/**/test_*.py")}
-    assert folders - {"replay"} <= {name for name in RANK if (ROOT / name).is_dir()}
+    assert folders <= {name for name in RANK if (ROOT / name).is_dir()}
     loose = {path.stem.removeprefix("test_") for path in tests.glob("test_*.py")}
     assert loose <= {path.stem for path in ROOT.glob("*.py")} | {"docs", "examples", "layers", "setup"}
 

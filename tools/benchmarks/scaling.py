@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 from benchmarks.harness import Row, command_cost
 
-from tests.replay.support import PIXEL, write_run
+from tests.jobs.support import PIXEL, write_run
 from tests.serve.conftest import Client
 from tests.sources.test_packets import ENCODERS, as_bag, encode, messages
 from vpr import Frame, GpsFix, LoopDetector

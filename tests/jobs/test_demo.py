@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from tests.replay.support import read_json, rows
+from tests.jobs.support import read_json, rows
 from vpr import LoopDetector
 from vpr.demo.drive import Drive
 from vpr.demo.recording import record_bag

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.replay.support import PIXEL, read_json, rows, write_run
+from tests.jobs.support import PIXEL, read_json, rows, write_run
 from vpr.frame import Frame
 from vpr.geometry import GpsFix, as_pose
 from vpr.matching.constraint import Constraint

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.graph.support import error, pose
-from tests.replay.support import read_json, rows
+from tests.jobs.support import read_json, rows
 from vpr import LoopDetector, load_settings
 from vpr.demo.drive import Drive
 from vpr.demo.recording import record_bag

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.replay.support import read_json, rows
+from tests.jobs.support import read_json, rows
 from vpr import LoopDetector, load_settings
 from vpr.demo.drive import Drive
 

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from sklearn.metrics import precision_recall_curve as reference_curve
 
 from tests.graph.support import circuit
-from tests.replay.support import PIXEL, read_json, rows, write_run
+from tests.jobs.support import PIXEL, read_json, rows, write_run
 from vpr.errors import VprError
 from vpr.evaluation.loops.reference import Reference
 from vpr.evaluation.loops.runs import read_run

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.replay.support import read_json, rows
+from tests.jobs.support import read_json, rows
 from tests.scenes import mural
 from vpr.errors import VprError
 from vpr.parallel import ahead, cores
