@@ -112,7 +112,7 @@ class VectorIndex:
 
     def _read(self, keys: list[int]) -> np.ndarray:
         """Those that another process has just evicted are zero."""
-        saved, gone = self._store.blobs(VECTORS, keys), bytes(self._tiles * self.shape[1])
+        saved, gone = dict(self._store.rows_at(VECTORS, keys)), bytes(self._tiles * self.shape[1])
         return self._stack([saved.get(key, gone) for key in keys])
 
     def packed(self, keys: list[int]) -> np.ndarray:

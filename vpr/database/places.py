@@ -262,8 +262,11 @@ class PlaceDatabase:
         """The keys and similarities of the best `count` places that are `among` and not `hidden`."""
         with self.lock:
             keys, scores = self._index.search(self._checked(vector, 1), max(count, 0), hidden, among)
+            unread = [key for key in keys.tolist() if key not in self._cache]
+            for row in self._store.rows_at(schema.PLACES, unread):  # The caller will `get` them next.
+                self._remember(schema.row_place(row, self._names[row[1]]))
             if self.read_only:  # Another process may have evicted them since the map was opened.
-                present = np.array([self.get(key) is not None for key in keys], bool)
+                present = np.array([self.get(key) is not None for key in keys.tolist()], bool)
                 return keys[present], scores[present]
             return keys, scores
 

@@ -103,12 +103,12 @@ class Store:
         with mapfile.explained(self.path):
             yield from self._own_reader().rows(table, where, *values)
 
-    def blobs(self, table: Table, keys: list[int]) -> dict[int, bytes]:
-        """The data of those `keys` that a table of keys and data holds."""
+    def rows_at(self, table: Table, keys: list[int]) -> list[tuple]:
+        """Saved or not, for those `keys` that a table holds. One statement is quicker than many."""
         if not keys:
-            return {}
+            return []
         saved = self.rows(table, "key IN (SELECT value FROM json_each(?))", json.dumps(keys))
-        return dict([*saved, *filter(None, (self._unsaved.get((table, key)) for key in keys))])
+        return [*saved, *filter(None, (self._unsaved.get((table, key)) for key in keys))]
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
