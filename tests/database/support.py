@@ -21,6 +21,7 @@ class VectorSpace:
     dimension: int = 32
     fingerprint: str = "plain"
     is_dot_product: bool = True
+    has_learned_landmarks: bool = False
 
     def to_bytes(self):
         return b""
