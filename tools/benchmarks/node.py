@@ -144,7 +144,7 @@ def _rows(robot: _Robot, seconds: float) -> Iterator[Row]:
     yield Row("  received to published, median", last["delay_median_ms"], "ms")
     settled = [report for report in reports if report["processed"] >= min(1000, last["processed"])]
     worst = max(report["delay_p99_ms"] for report in settled)
-    yield Row("  received to published, p99 of the worst 1,000 frames", worst, "ms", "target: under 33")
+    yield Row("  received to published, p99 of the worst 1,000 frames", worst, "ms", "target: under 20")
     yield Row("  sent to result received, p99", 1000 * np.percentile(robot.round_trips, 99), "ms")
     yield Row(
         "  memory growth over the second half",

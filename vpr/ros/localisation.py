@@ -36,6 +36,7 @@ class PoseOutputs:
             self._tf_kind = message_class("tf", "/tf", "tf2_msgs/TFMessage")
             self._tf = link.advertise("/tf", self._tf_kind, 1000)
         self._trail = Thinned[tuple[int, int | None, np.ndarray]](_PATH_POSES)  # Stamp, key and live pose.
+        self._drawn: dict[int, Any] = {}  # The last path's poses, by stamp.
         self._last = "", -1  # The camera and the stamp of the last pose.
         self._keys, self._stamps = array("q"), array("q")
 
@@ -85,12 +86,18 @@ class PoseOutputs:
     def publish_path(self) -> None:
         if not (self._link.listeners(self._path) and (trail := self._trail.items.copy())):
             return
-        poses = []
+        poses = {}
         for stamp, key, live in trail:
             found = None if key is None else self._detector.graph.placement(key)
             if found or key is None:
-                poses.append(self._pose_stamped(stamp, found.pose if found else live))
-        self._path.publish(_stamped(Path(poses=poses), trail[-1][0], self._settings.map_frame))
+                poses[stamp] = found.pose if found else live
+        # Messages are slow to make, and meanwhile the detector waits for the interpreter.
+        drawn = {stamp: self._drawn.get(stamp) or self._pose_stamped(stamp, np.eye(4)) for stamp in poses}
+        vectors = pose_vector(np.reshape(list(poses.values()), (-1, 4, 4))).tolist() if poses else []
+        for message, numbers in zip(drawn.values(), vectors, strict=True):
+            _fill(message.pose.position, message.pose.orientation, numbers)
+        self._drawn = drawn
+        self._path.publish(_stamped(Path(poses=list(drawn.values())), trail[-1][0], self._settings.map_frame))
 
     def _pose_stamped(self, nanoseconds: int, pose: np.ndarray | None) -> Any:
         message = _stamped(PoseStamped(), nanoseconds, "" if pose is None else self._settings.map_frame)
@@ -136,8 +143,8 @@ def _with_covariance(nanoseconds: int, frame: str, pose: np.ndarray, covariance:
     return message
 
 
-def _fill(position: Any, orientation: Any, pose: np.ndarray) -> None:
-    numbers = pose_vector(pose).tolist()
+def _fill(position: Any, orientation: Any, pose: np.ndarray | list[float]) -> None:
+    numbers = pose if isinstance(pose, list) else pose_vector(pose).tolist()
     position.x, position.y, position.z = numbers[:3]
     orientation.x, orientation.y, orientation.z, orientation.w = numbers[3:]
 

@@ -210,6 +210,8 @@ def to_metres(samples: np.ndarray, name: str, counts_per_metre: float = 1000.0) 
     """Depth as float32 metres, 0 where it is unknown."""
     if samples.ndim != 2 or samples.dtype.itemsize == 1:
         raise VprError(f"{name} is no depth image: depth has one channel of 16-bit integers or floats")
+    if samples.dtype.kind == "u":
+        return np.divide(samples, counts_per_metre, dtype=np.float32)
     metres = samples.astype(np.float32)
     if samples.dtype.kind != "f":
         metres /= counts_per_metre
