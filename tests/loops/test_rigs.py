@@ -7,6 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from loops.rigs import front_and_rear
 
 import vpr
 from vpr.demo.recording import record_bag
@@ -26,6 +27,20 @@ def turned(body, degrees):
 
 def apart(first, second):
     return np.linalg.norm((first - second)[:3, 3])
+
+
+@pytest.fixture(scope="module")
+def gardens(data):
+    return front_and_rear(data, "streams/college/images", "training_photos")
+
+
+def test_real_front_and_rear_cameras_close_the_way_back(gardens):
+    assert gardens[0] >= 0.8
+
+
+@pytest.mark.xfail(reason="On the footbridge, two loops lag nine frames behind the nearest place.")
+def test_real_front_and_rear_cameras_close_no_false_loop(gardens):
+    assert gardens[1] == 0
 
 
 @pytest.fixture(scope="module", params=["rig", "panorama"])

@@ -14,12 +14,16 @@ import vpr
 from vpr.demo.return_trip import ReturnTrip, mount, pinhole
 from vpr.geometry import invert
 
+_COLLEGE = "streams/college/images"
+_ELSEWHERE = ((_COLLEGE, "training_photos"), ("training_photos", _COLLEGE), ("lip6_outdoor/images", _COLLEGE))
 _OVERLAPPED = ("college", "hallways", "night", "tower 10 11 12 13")
 
 
 def measure(data: Path, quick: bool) -> Iterator[Row]:
-    recall, false = front_and_rear(data)
-    yield Row("Gardens Point, front and rear: way back closed", 100 * recall, "%", f"{false} false")
+    for behind, ahead in _ELSEWHERE:
+        recall, false = front_and_rear(data, behind, ahead)
+        remark = f"{false} false; the other camera sees {behind}, then {ahead}"
+        yield Row("Gardens Point, front and rear: way back closed", 100 * recall, "%", remark)
     bodies = {
         "two 640x480 cameras": {"front": pinhole(0, (640, 480)), "rear": pinhole(180, (640, 480))},
         "2048x1024 panorama": {"": vpr.Camera.panorama(2048, 1024, mount())},

@@ -10,18 +10,15 @@ import vpr
 _NEAR = 8  # Frames of Gardens Point that still show one place.
 
 
-def front_and_rear(data: Path) -> tuple[float, int]:
+def front_and_rear(data: Path, *elsewhere: str) -> tuple[float, int]:
     """The share of the way back that closes, and the false loops.
 
     Out, the front camera sees one day of Gardens Point. Back, the rear one sees the other in reverse order.
-    The camera that faces the other way shows unrelated places.
+    The camera that faces the other way shows unrelated places: one folder's out, and another's back.
     """
     out, back = (files(data / "gardens_point" / day) for day in ("day_right", "day_left"))
-    count, elsewhere = (
-        len(out),
-        (files(data / name) for name in ("lip6_outdoor/images", "streams/college/images")),
-    )
-    behind, ahead = (paths[:count] for paths in elsewhere)
+    count = len(out)
+    behind, ahead = (files(data / folder)[:count] for folder in elsewhere)
     right = false = 0
     with vpr.LoopDetector() as detector:
         for step, pair in enumerate(zip(out + ahead, behind + back[::-1], strict=True)):
