@@ -14,6 +14,7 @@ from vpr.demo.recording import record_bag
 from vpr.demo.return_trip import ReturnTrip, mount, pinhole, render
 from vpr.demo.town import build_town
 from vpr.geometry import as_pose, camera_matrix, invert
+from vpr.jobs.query import query_map
 from vpr.jobs.replay import replay
 
 PANORAMA = vpr.Camera.panorama(1024, 512, mount())
@@ -110,6 +111,31 @@ def test_a_panorama_and_a_photo_are_located_in_either_map(run):
                 apart(found[0].map_pose, true) < 0.3 and np.abs(found[0].map_pose - true)[:3, :3].max() < 0.05
             )
             assert found[0].sensor in cameras
+
+
+def test_a_second_trip_is_localised_in_the_map(run, tmp_path):
+    _, cameras, folder = run
+    trip = ReturnTrip(cameras, 12, 1.5)
+    shifted = (replace(frame, pose=as_pose([100, 0, 0]) @ frame.pose) for frame in trip)
+    record_bag(shifted, tmp_path / "bag")
+    settings = vpr.load_settings(overrides={"source.image_topic": "all"})
+    done = replay(tmp_path / "bag", settings, tmp_path / "out", map_path=folder / "map", localise=True)
+    assert done.summary["graph"]["vertices"] == done.summary["keyframes"]
+    for name, least in (("localised.tum", len(trip.stamps) // 2), ("corrected.tum", len(trip.stamps))):
+        table = np.loadtxt(tmp_path / "out" / name)
+        assert len(table) >= least
+        np.testing.assert_allclose(table[:, 0], trip.stamps[-len(table) :], rtol=0, atol=1e-5)
+        np.testing.assert_allclose(table[:, 1:4], trip.truth[-len(table) :, :3, 3], atol=0.5)
+
+
+def test_query_gives_the_pose_of_a_panorama(run, tmp_path):
+    trip, _, folder = run
+    body = turned(trip.truth[8], 130)
+    cv2.imwrite(str(file := tmp_path / "all round.jpg"), render(build_town(0), PANORAMA, body)[0])
+    answers = []
+    settings = vpr.load_settings(overrides={"source.panorama": True})
+    query_map(folder / "map", [file], settings, out=tmp_path / "out", tell=answers.append)
+    assert apart(answers[0].pose, body @ mount()) < 0.3
 
 
 def test_a_panorama_with_ranges_needs_no_odometry():

@@ -8,6 +8,7 @@ import pytest
 
 import vpr
 from tests.bags import Messages
+from tests.scenes import mural
 from vpr.jobs.live import Stream
 from vpr.ros.health import Health
 from vpr.sources.calibration import Calibration
@@ -86,6 +87,13 @@ def test_under_overload_a_rigs_cameras_take_turns(drive):
         finished.release(10)
         stream.close()
     assert served[:6] == list(zip("ababab", range(1, 7), strict=True))
+
+
+def test_a_panorama_is_one_frame_and_six_places(start):
+    node = start({"source.panorama": True, "node.max_wait": 0})
+    node.stream.push("image", MESSAGES.image(1, mural(0, 1024, 512)))
+    counts = node.settle(1)
+    assert (counts["processed"], counts["places"]) == (1, 6)
 
 
 def test_an_image_waits_for_its_pose(start):
