@@ -2,6 +2,7 @@
 
 import csv
 import json
+import multiprocessing
 import shutil
 import subprocess
 from pathlib import Path
@@ -66,24 +67,7 @@ def as_printed(query, match, map_pose):
     }
 
 
-def test_every_field_goes_there_and_back_as_in_python(folder, servers, data, tmp_path):
-    source, libraries = Path(__file__).with_name("every_field.cpp"), ["-lopencv_core", "-lopencv_imgcodecs"]
-    compiler = ["c++", "-std=c++11", *STRICT.split(), "-I", folder, "-isystem", OPENCV]
-    subprocess.run([*compiler, source, *libraries, "-o", tmp_path / "client"], check=True)
-    flat = data / "streams/flat"
-    files = (sorted((flat / kind).iterdir()) for kind in ("images", "depth"))
-    rows = list(zip(*files, np.loadtxt(flat / "poses.tum").tolist(), strict=True))
-    intrinsics = np.loadtxt(flat / "intrinsics.txt").tolist()
-    servers.start("--set", "graph.max_vertices=0")  # Optimised poses depend on the timing of a thread.
-    done = subprocess.run(
-        [tmp_path / "client", servers.path, *map(str, intrinsics)],
-        input="\n".join(" ".join(map(str, (image, depth, *numbers))) for image, depth, numbers in rows),
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    assert done.stderr.startswith("vpr: nothing is being saved")
-
+def from_python(rows, intrinsics):
     camera = vpr.Camera(camera_matrix(*intrinsics), np.array([0.001, 0, 0, 0]), body_from_camera=np.eye(4))
     expected, gps = [], (47.5, 8.25, 400, 50)
     with vpr.LoopDetector.from_preset(overrides={"graph.max_vertices": 0}) as detector:
@@ -95,11 +79,36 @@ def test_every_field_goes_there_and_back_as_in_python(folder, servers, data, tmp
             if id % 32 == 31:
                 (found,) = detector.locate(image, 1, gps, camera=camera)
                 expected.append(as_printed(-1, found, found.map_pose))
+    return expected
+
+
+def in_a_new_process(function, *arguments):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def test_every_field_goes_there_and_back_as_in_python(folder, servers, data, tmp_path):
+    source, libraries = Path(__file__).with_name("every_field.cpp"), ["-lopencv_core", "-lopencv_imgcodecs"]
+    compiler = ["c++", "-std=c++11", *STRICT.split(), "-I", folder, "-isystem", OPENCV]
+    subprocess.run([*compiler, source, *libraries, "-o", tmp_path / "client"], check=True)
+    flat = data / "streams/flat"
+    files = (sorted((flat / kind).iterdir()) for kind in ("images", "depth"))
+    rows = list(zip(*files, np.loadtxt(flat / "poses.tum").tolist(), strict=True))
+    intrinsics = np.loadtxt(flat / "intrinsics.txt").tolist()
+    # A kernel that was just compiled rounds otherwise than a cached one, so both sides load theirs.
+    in_a_new_process(from_python, rows, intrinsics)
+    servers.start("--set", "graph.max_vertices=0")  # Optimised poses depend on the timing of a thread.
+    done = subprocess.run(
+        [tmp_path / "client", servers.path, *map(str, intrinsics)],
+        input="\n".join(" ".join(map(str, (image, depth, *numbers))) for image, depth, numbers in rows),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert done.stderr.startswith("vpr: nothing is being saved")
+
+    expected = in_a_new_process(from_python, rows, intrinsics)
     assert all(any(match[key] for match in expected) for key in expected[0])
     for ours, theirs in zip(map(json.loads, done.stdout.splitlines()), expected, strict=True):
         assert ours.pop("ids") == theirs.pop("ids")
-        for key in ("information", "body_information"):
-            # A kernel that was just compiled rounds otherwise than a cached one, by a share of the largest.
-            largest = max(theirs[key], default=0)
-            assert ours.pop(key) == pytest.approx(theirs.pop(key), rel=1e-4, abs=1e-6 * largest)
         assert ours == {key: pytest.approx(values, rel=1e-4, abs=1e-6) for key, values in theirs.items()}
