@@ -5,7 +5,6 @@ import argparse
 import json
 import multiprocessing
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -27,9 +26,11 @@ START = LoopWeights(
     | dict.fromkeys(
         ["similarity", "null_similarity", "height", "zoom", "median_cosine", "found", "shortfall"], 0
     ),
-    Dynamics(-6, 7, 3, 9, 0, 0.7, 2, 0.1, 0.3, 1),
+    Dynamics(-6, 7, 3, 9, 0, 0.7, 2, 0.1, 0.1, 3),
 )
-_STREAMS: list[Stream] = []  # Workers inherit them.
+# Workers inherit these.
+_STREAMS: list[Stream] = []
+_TRAINING: list[tuple[Stream, Trace]] = []
 
 
 def _trace(number: int, settings: vpr.Settings) -> Trace:
@@ -63,15 +64,24 @@ def report(streams: list[Stream], traces: list[Trace]) -> None:
         print(f"| {low} to {high} | {within.sum()} | {false[within].sum()} |")
 
 
-def left_out(
-    streams: list[Stream], traces: list[Trace], fit: Callable, preset: str, folder: Path
-) -> list[Trace]:
+def fit(without: str | None = None) -> LoopWeights:
+    """To the traces of `_TRAINING`, but for one environment."""
+    kept = [pair for pair in _TRAINING if pair[0].environment != without]
+    streams, traces = map(list, zip(*kept, strict=True))
+    if traces[0].features[..., -1].any():
+        return NetworkProblem(streams, traces, LoopWeights.from_json(_table()["dense"])).solve()
+    return Problem(streams, traces, START).solve()
+
+
+def _table() -> dict:
+    return json.loads(TABLE.read_bytes())
+
+
+def left_out(streams: list[Stream], fits: dict[str, LoopWeights], preset: str, folder: Path) -> list[Trace]:
     """Each stream, run with weights that were fitted without its environment."""
     folder.mkdir(parents=True, exist_ok=True)
     found = {}
-    for environment in dict.fromkeys(stream.environment for stream in streams):
-        others = [pair for pair in zip(streams, traces, strict=True) if pair[0].environment != environment]
-        weights = fit(*map(list, zip(*others, strict=True)))
+    for environment, weights in fits.items():
         own = [stream for stream in streams if stream.environment == environment]
         ran = run(own, preset, weights, folder / f"{environment}.npz")
         found |= {stream.name: traced for stream, traced in zip(own, ran, strict=True)}
@@ -83,30 +93,27 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--preset", default="fast", choices=["fast", "learned"], help="fit fast first")
     parser.add_argument(
-        "--leave-out", type=Path, metavar="DIR", help="then leave out each environment, and keep its model"
+        "--leave-out", type=Path, metavar="DIR", help="also leave out each environment, and keep its model"
     )
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
     threadpool_limits(1)
-    preset, table = arguments.preset, json.loads(TABLE.read_bytes())
-    encoder = vpr.Encoder.from_preset(preset)
-    if encoder.runs_network:
-        streams, problem = list(network_streams(arguments.data, encoder)), NetworkProblem
-        start = LoopWeights.from_json(table["dense"])
-    else:
-        streams, problem, start = list(all_streams(arguments.data)), Problem, START
-
-    def fit(streams: list[Stream], traces: list[Trace]) -> LoopWeights:
-        return problem(streams, traces, start).solve()
-
+    data, preset, encoder = arguments.data, arguments.preset, vpr.Encoder.from_preset(arguments.preset)
+    streams = list(network_streams(data, encoder) if encoder.runs_network else all_streams(data))
     # What the detector follows, and so measures, depends a little on the weights that it ships with.
-    weights = fit(streams, run(streams, preset, encoder.loop_weights))
-    table[encoder.settings.features] = weights.to_json()
-    TABLE.write_text(json.dumps(table, indent=2) + "\n", "utf-8")
-    report(streams, traces := run(streams, preset, weights))
-    if arguments.leave_out:
-        print("\nWith each environment left out:\n", flush=True)
-        report(streams, left_out(streams, traces, fit, preset, arguments.leave_out))
+    _TRAINING[:] = zip(streams, run(streams, preset, encoder.loop_weights), strict=True)
+    environments = [*dict.fromkeys(stream.environment for stream in streams if arguments.leave_out)]
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        fits = pool.imap(fit, [None, *environments])
+        weights = next(fits)
+        table = _table() | {encoder.settings.features: weights.to_json()}
+        TABLE.write_text(json.dumps(table, indent=2) + "\n", "utf-8")
+        folds = dict(zip(environments, fits, strict=True))
+    if folds:
+        print("With each environment left out:\n")
+        report(streams, left_out(streams, folds, preset, arguments.leave_out))
+    print("\nWith the new weights:\n")
+    report(streams, run(streams, preset, weights))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Fitting the loop weights through the filter itself, so that they suit sequences."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numba
 import numpy as np
@@ -22,7 +22,7 @@ _USUAL_DYNAMICS = np.array([-7, 5, 3, 9, 3, -0.4, 0.7, -2, -1, 0])  # The last f
 _NEVER = -30.0
 
 
-@numba.njit(nogil=True)
+@numba.njit
 def _replay(dynamics, ratios, addresses, steps, verdicts):
     """For each keyframe, the highest posterior among its false, harmless and right candidates."""
     highest = np.full((3, len(steps)), _NEVER)
@@ -103,18 +103,13 @@ class Problem:
         return float(self._misses @ missed + self._errors @ wrong + self._shrinkage @ numbers**2)
 
     def solve(self) -> LoopWeights:
-        start = self._first_numbers()
-        with ThreadPoolExecutor(2) as threads:
-
-            def loss_and_slopes(numbers: np.ndarray) -> tuple[float, np.ndarray]:
-                nudged = numbers + 1e-6 * np.eye(len(numbers) + 1, len(numbers), -1)
-                loss, *others = threads.map(self._loss, nudged)
-                return loss, (np.array(others) - loss) / 1e-6
-
-            options = {"maxiter": 400, "maxcor": 40, "ftol": 1e-7}
-            matrix, found = self._unpack(
-                minimize(loss_and_slopes, start, jac=True, method="L-BFGS-B", options=options).x
-            )
+        options = {"maxiter": 400, "maxcor": 40, "ftol": 1e-6, "eps": 1e-6}
+        descend = partial(minimize, self._loss, method="L-BFGS-B", options=options)
+        first = descend(start := self._first_numbers())
+        # While the weights are still crude, the dynamics can settle in a poor minimum.
+        weights = self._free.sum()
+        again = descend(np.r_[first.x[:weights], start[weights:]])
+        matrix, found = self._unpack(min(first, again, key=lambda result: result.fun).x)
         unrelated, look_alike = (
             {name: round(weight, 3) for name, weight, used in zip(FEATURES, *columns, strict=True) if used}
             for columns in zip(matrix.T.tolist(), self._named.T, strict=True)
