@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from unittest import mock
 
+import lz4.frame
 import numpy as np
 import pytest
 from hypothesis import given
@@ -314,3 +315,19 @@ def test_bags_that_others_wrote(data, name, expected):
         with pytest.raises(VprError, match="no Image or CompressedImage") as refusal:
             read(data / "bags" / name)
         assert expected in str(refusal.value)
+
+
+def test_a_chunk_is_not_unpacked_beyond_its_stated_size(tmp_path):
+    bomb, path = lz4.frame.compress(bytes(200 << 20)), tmp_path / "drive.mcap"
+    with path.open("wb") as file, mock.patch("lz4.frame.compress", return_value=bomb):
+        writer = Writer(file, compression=CompressionType.LZ4)
+        writer.start("ros2")
+        schema = writer.register_schema("sensor_msgs/msg/Image", "ros2msg", b"uint8[] data")
+        writer.add_message(writer.register_channel("/image", "cdr", schema), 1, bytes(100), 1)
+        writer.finish()
+    with closing(sound.SoundStorage(path, "mcap", mock.Mock(side_effect=ValueError), False)) as storage:
+        tracemalloc.start()
+        assert not list(storage.messages(["/image"]))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 50 << 20

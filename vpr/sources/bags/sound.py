@@ -4,22 +4,37 @@ import os
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from rosbags import rosbag1, rosbag2
+from rosbags.rosbag1.reader import decompressors
+from rosbags.rosbag2.storage_mcap import DECOMPRESSORS
 
 from vpr.errors import VprError
-from vpr.sources.bags.storage import DAMAGE, Channel, Message, Storage, ros2_type
+from vpr.sources.bags.storage import DAMAGE, MAX_CHUNK_BYTES, Channel, Message, Storage, decompress, ros2_type
 
 MAX_INDEXED_MESSAGES = 1_000_000  # Of a ROS 1 file: rosbags holds 170 bytes for each, on every topic.
 
 
+def _unpack(codec: str, data: bytes, limit: int = MAX_CHUNK_BYTES) -> bytes:
+    return bytes(decompress(data, codec, limit))
+
+
+# rosbags refuses an MCAP chunk that outgrows its stated size only once it has unpacked all of it.
+DECOMPRESSORS.update({codec: partial(_unpack, codec) for codec in ("lz4", "zstd")})
+_ROS1_CODECS = {decompressors[codec]: partial(_unpack, codec) for codec in ("lz4", "bz2")}
+
+
 class _Ros1Reader(rosbag1.Reader):
     _indexed = 0
+
+    def read_chunk(self) -> Any:
+        chunk = super().read_chunk()
+        return chunk._replace(decompressor=_ROS1_CODECS.get(chunk.decompressor, chunk.decompressor))
 
     def read_chunk_info(self) -> Any:
         info = super().read_chunk_info()
@@ -68,6 +83,8 @@ class SoundStorage(Storage):
             indexed: Counter[int] = Counter()
             for chunk in reader.chunks:
                 indexed.update(chunk.channel_count)
+                if chunk.uncompressed_size > MAX_CHUNK_BYTES:
+                    raise ValueError("chunk too large")
             if indexed != self.counts:
                 raise ValueError("rosbags would skip or misorder the messages that have no index")
         if not self.counts.total():

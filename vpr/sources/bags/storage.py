@@ -88,14 +88,14 @@ def merge(parts: Iterable[tuple[int, Callable[[], Iterator[Message]]]]) -> Itera
     yield from drain(float("inf"))
 
 
-def decompress(data: Payload, codec: str) -> memoryview:
+def decompress(data: Payload, codec: str, limit: int = MAX_CHUNK_BYTES) -> memoryview:
     """As much as the data holds, even if it is cut short, up to the size limit."""
     if codec in ("", "none"):
         return memoryview(data)
     decompressor = _DECOMPRESSORS[codec]()
     parts = [decompressor.decompress(data, RUN_BYTES)]
     while parts[-1] and not decompressor.eof:
-        if len(parts) * RUN_BYTES > MAX_CHUNK_BYTES:
+        if (len(parts) - 1) * RUN_BYTES > limit:
             raise ValueError("chunk too large")
         parts.append(decompressor.decompress(b"", RUN_BYTES))
     return memoryview(b"".join(parts))
