@@ -18,7 +18,7 @@ import vpr
 from vpr.encoding.loop_weights import FILE, Dynamics, LoopWeights
 
 TABLE = Path(vpr.__file__).parent / "models" / FILE
-# Where every fit begins. It names the features of each ratio.
+# Where a fit begins that must not know an environment. The full fit refines the shipped weights.
 START = LoopWeights(
     {"bias": 16, "own_agreement": 5, "excess_agreement": 5, "null_agreement": -2}
     | dict.fromkeys(["agreement", "null_similarity"], 0),
@@ -70,7 +70,7 @@ def fit(without: str | None = None) -> LoopWeights:
     streams, traces = map(list, zip(*kept, strict=True))
     if traces[0].features[..., -1].any():
         return NetworkProblem(streams, traces, LoopWeights.from_json(_table()["dense"])).solve()
-    return Problem(streams, traces, START).solve()
+    return Problem(streams, traces, START if without else LoopWeights.from_json(_table()["dense"])).solve()
 
 
 def _table() -> dict:

@@ -1,7 +1,6 @@
 """Fitting the loop weights through the filter itself, so that they suit sequences."""
 
 from dataclasses import replace
-from functools import partial
 
 import numba
 import numpy as np
@@ -104,12 +103,8 @@ class Problem:
 
     def solve(self) -> LoopWeights:
         options = {"maxiter": 400, "maxcor": 40, "ftol": 1e-6, "eps": 1e-6}
-        descend = partial(minimize, self._loss, method="L-BFGS-B", options=options)
-        first = descend(start := self._first_numbers())
-        # While the weights are still crude, the dynamics can settle in a poor minimum.
-        weights = self._free.sum()
-        again = descend(np.r_[first.x[:weights], start[weights:]])
-        matrix, found = self._unpack(min(first, again, key=lambda result: result.fun).x)
+        best = minimize(self._loss, self._first_numbers(), method="L-BFGS-B", options=options)
+        matrix, found = self._unpack(best.x)
         unrelated, look_alike = (
             {name: round(weight, 3) for name, weight, used in zip(FEATURES, *columns, strict=True) if used}
             for columns in zip(matrix.T.tolist(), self._named.T, strict=True)
