@@ -15,7 +15,14 @@ RETIRED = frozenset(
         "judge_rivals",
     )
 )
-_UNCHOSEN = {"loops.max_roll": "45.0", "loops.recent_progress": "12.0"}  # Its defaults, where ours differ.
+_UNCHOSEN = {  # Its defaults, where ours differ.
+    "loops.max_roll": "45.0",
+    "loops.recent_progress": "12.0",
+    "database.compress_above": "20000",
+    "metric.min_inliers": "40",
+    "metric.max_position_sigma": "0.1",
+    "metric.max_rotation_sigma": "1.0",
+}
 
 
 def upgraded(entries: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:

@@ -86,7 +86,10 @@ def _byte_form(reduced: bool) -> tuple[int, int]:
 @kernel
 def fractions(first: float, step: int, count: int) -> np.ndarray:
     """Where the descriptors along one side are centred, from 0 to 1."""
-    return (first + step * np.arange(count)) / (2 * first + step * max(count - 1, 0))
+    centres = np.empty(count)
+    for i in range(count):
+        centres[i] = (first + step * i) / (2 * first + step * (count - 1))
+    return centres
 
 
 @kernel

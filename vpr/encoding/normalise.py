@@ -36,13 +36,16 @@ def residual_blocks(
     energies = np.zeros(len(members), np.float32)
     count, factors = np.empty((2, blocks), np.float32)
     for tile in range(len(members)):
-        row, count[:] = out[tile], 0
-        for number, region in enumerate(np.flatnonzero(members[tile])):
+        row, count[:], number = out[tile], 0, 0
+        for region in range(members.shape[1]):  # numpy's functions would take numba a second to compile.
+            if not members[tile, region]:
+                continue
             added = sums[region].ravel()
             for i in range(len(added)):
                 row[i] = row[i] + np.float32(added[i]) if number else np.float32(added[i])
             for block in range(blocks):
                 count[block] += counts[region, block]
+            number += 1
         for block in range(blocks):
             at, squares, rest = block * width, splat(np.float32(0), 8), np.float32(0)
             for j in range(at, at + whole, 8):
@@ -53,10 +56,9 @@ def residual_blocks(
                 row[at + j] -= origins[block, j] * count[block]
                 rest += row[at + j] * row[at + j]
             factors[block] = total(squares) + rest
+            energies[tile] += np.float32(factors[block] > 0) if intra else factors[block]
         if not intra:
-            energies[tile] = factors.sum()
             continue
-        energies[tile] = np.count_nonzero(factors)
         for block in range(blocks):
             factors[block] = np.float32(1) / max(np.sqrt(factors[block]), _TINY)
         for block in range(blocks):
@@ -82,6 +84,9 @@ def power_and_l2(vectors: np.ndarray, power: float) -> None:
         whole, squares = len(row) - len(row) % 32, splat(np.float32(0), 32)
         for i in range(0, whole, 32):
             squares = squares + load(row, i, 32) * load(row, i, 32)
-        factor = np.float32(1) / max(np.sqrt(total(squares) + (row[whole:] * row[whole:]).sum()), _TINY)
+        rest = np.float32(0)
+        for i in range(whole, len(row)):
+            rest += row[i] * row[i]
+        factor = np.float32(1) / max(np.sqrt(total(squares) + rest), _TINY)
         for i in range(len(row)):
             row[i] *= factor

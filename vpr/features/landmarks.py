@@ -89,7 +89,7 @@ def centre(grid: np.ndarray) -> None:
     """
     dimensions = grid.shape[2]
     cells = grid.reshape(-1, dimensions)
-    mean, textured = np.zeros(dimensions, np.float32), np.zeros(len(cells), np.bool_)
+    mean, textured, count = np.zeros(dimensions, np.float32), np.zeros(len(cells), np.bool_), 0
     for i in range(len(cells)):
         squares = splat(np.float32(0), 16)
         for j in range(0, dimensions, 16):
@@ -97,7 +97,9 @@ def centre(grid: np.ndarray) -> None:
             store(mean, j, load(mean, j, 16) + value)
             squares = squares + value * value
         textured[i] = total(squares) > 0
-    mean /= max(textured.sum(), 1)
+        count += textured[i]
+    for j in range(dimensions):
+        mean[j] /= max(count, 1)
     mean[-1] = 0
     for i in range(len(cells)):
         if not textured[i]:

@@ -113,7 +113,9 @@ def _pool_gradients(image: np.ndarray, step: int, stride: int, margin: int) -> n
     across = np.empty(width, np.float32)
     length = np.empty(pad + width + 2 * pad + margin, np.float32)
     turn = np.empty_like(length)
-    shares = (np.arange(step) / step).astype(np.float32)
+    shares = np.empty(step, np.float32)
+    for i in range(step):
+        shares[i] = i / step
     # By column, the votes for this row of cells and for the next.
     upper, lower = np.zeros(8 * span, np.float32), np.zeros(8 * span, np.float32)
     for row in range(len(coarse)):
