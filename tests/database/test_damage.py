@@ -12,7 +12,7 @@ from vpr.config.database import DatabaseSettings
 from vpr.database.mapfile import reading
 from vpr.database.merging import new_map
 from vpr.database.place import Place
-from vpr.database.salvage import LOST, SOUND, UNCHECKED, Remains, verify
+from vpr.database.salvage import LOST, SOUND, UNCHECKED, DamagedMap, verify
 from vpr.encoding.description import Description
 from vpr.errors import VprError
 from vpr.geometry import GpsFix
@@ -102,7 +102,7 @@ def test_odd_numbers_are_not_taken_for_damage(tmp_path):
 def salvage(path, target):
     before = path.read_bytes()
     with reading(path, lenient=True) as reader, new_map(target, DatabaseSettings(), SPACE) as database:
-        remains = Remains(reader, path)
+        remains = DamagedMap(reader, path)
         list(remains.copy_to(database))
     assert path.read_bytes() == before
     with open_database(target, SPACE, read_only=True) as database:

@@ -12,7 +12,7 @@ import pytest
 from tests.database.support import add_numbered, open_database
 from tests.graph.support import Site, aligned_error, circuit, drifted, error, lap_before, pose
 from vpr.database.mapfile import reading
-from vpr.database.salvage import Remains, verify
+from vpr.database.salvage import DamagedMap, verify
 from vpr.errors import VprError
 
 LAP = 40
@@ -123,7 +123,7 @@ def test_damage_is_found_and_salvage_keeps_the_rest_of_the_graph(saved, table, t
     with pytest.raises(VprError, match="damaged"):
         verify(path)
     with reading(path, lenient=True) as reader, open_database(tmp_path / "new") as database:
-        list(Remains(reader, path).copy_to(database))
+        list(DamagedMap(reader, path).copy_to(database))
     with Site(tmp_path / "new") as site:
         found = {place.id: site.graph.pose_of(place) for place in site.database}
         assert [id for id, each in found.items() if each is None] == [50] * (table == "nodes")

@@ -15,7 +15,7 @@ from vpr.config.loops import LoopSettings
 from vpr.database.place import Place
 from vpr.geometry import as_pose
 from vpr.loops.cues import LOOK_ALIKE, RULED_OUT, UNRELATED, appearance, geometry, gps, odometry
-from vpr.loops.memory import Notes, Remembered
+from vpr.loops.place_cache import CachedPlace, PlaceNotes
 from vpr.loops.query import Query, Shortlist
 from vpr.loops.views import UPRIGHT
 from vpr.matching.alignment import Matcher
@@ -29,13 +29,14 @@ def compared(image, *others):
     """The first of the others is the one candidate."""
     own, *described = map(ENCODER.describe, (image, *others))
     matcher = Matcher(own.landmarks)
-    query = Query(vpr.Frame(image), Place(0, "now"), Notes(), 1.0, UPRIGHT, own.vector, matcher)
+    query = Query(vpr.Frame(image), Place(0, "now"), PlaceNotes(), 1.0, UPRIGHT, own.vector, matcher)
     vectors = np.array([each.vector for each in (own, *described)])
     vectors -= np.mean([ENCODER.encode(mural(seed)) for seed in range(50, 70)], axis=0)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     cosines = np.maximum(vectors @ vectors.T, 0)
     places = [
-        Remembered(Place(n, "map"), Notes(), each.landmarks, 10.0 * n) for n, each in enumerate(described)
+        CachedPlace(Place(n, "map"), PlaceNotes(), each.landmarks, 10.0 * n)
+        for n, each in enumerate(described)
     ]
     alignments = [matcher.align(each.landmarks) for each in described]
     return query, Shortlist(places, alignments, cosines[0, 1:], cosines[1:, 1:], 1)
@@ -83,13 +84,13 @@ def test_the_flow_recovers_a_zoom(zoom):
 
 
 def by_position(cue, now, then, notes=None):
-    query = Query(None, now, notes or Notes(), 1.0, UPRIGHT, None, None)
-    return cue.weigh(query, [Remembered(then, Notes(), None, 0.0)], SETTINGS).ratios[0]
+    query = Query(None, now, notes or PlaceNotes(), 1.0, UPRIGHT, None, None)
+    return cue.weigh(query, [CachedPlace(then, PlaceNotes(), None, 0.0)], SETTINGS).ratios[0]
 
 
 def by_gps(metres, sigma, **notes):
     now, then = (Place(0, "", gps=vpr.GpsFix(north / 110_574, 0, sigma=sigma)) for north in (metres, 0))
-    return by_position(gps, now, then, Notes(**notes))
+    return by_position(gps, now, then, PlaceNotes(**notes))
 
 
 def test_a_sharp_fix_decides_and_a_vague_or_suspect_one_says_little():
@@ -105,7 +106,7 @@ def test_a_further_fix_never_counts_for_more(near, more, sigma):
 
 def by_odometry(pose, travelled=200.0, recording="", **notes):
     now = Place(1, recording, pose=as_pose(pose), travelled=travelled, progress=100)
-    return by_position(odometry, now, Place(0, "", pose=np.eye(4), travelled=0.0), Notes(**notes))
+    return by_position(odometry, now, Place(0, "", pose=np.eye(4), travelled=0.0), PlaceNotes(**notes))
 
 
 def test_odometry_vouches_for_its_own_pose_and_allows_for_drift():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import vpr
 from vpr.database.place import Place
 from vpr.loops.filter import Filter
-from vpr.loops.memory import Notes, Remembered
+from vpr.loops.place_cache import CachedPlace, PlaceNotes
 
 DYNAMICS = vpr.Encoder.from_preset().loop_weights.dynamics
 FAINT, CLEAR, NONE, NO_TWIN = 3.0, 9.0, -6.0, 20.0
@@ -21,7 +21,7 @@ def follow(addresses, ratios, step=0.7, bayes=None, others=()):
     bayes, odds = bayes or Filter(DYNAMICS), []
     for address, pair in zip(addresses, np.broadcast_to(ratios, (len(addresses), 2)), strict=True):
         belief = bayes.update(np.array([float(address)]), np.array([pair]), step, others)
-        bayes.commit([Remembered(Place(0, "map"), Notes(), None, address)], belief, np.zeros(1))
+        bayes.commit([CachedPlace(Place(0, "map"), PlaceNotes(), None, address)], belief, np.zeros(1))
         odds.append(belief.posterior[0])
     return np.array(odds)
 

@@ -39,7 +39,6 @@ def test_real_front_and_rear_cameras_close_the_way_back(gardens):
     assert gardens[0] >= 0.8
 
 
-@pytest.mark.xfail(reason="On the footbridge, two loops lag nine frames behind the nearest place.")
 def test_real_front_and_rear_cameras_close_no_false_loop(gardens):
     assert gardens[1] == 0
 

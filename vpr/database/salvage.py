@@ -47,7 +47,7 @@ def verify(path: Path) -> tuple[int, bool]:
         return counts[PLACES], reader.version > 1
 
 
-class Remains:
+class DamagedMap:
     """Reads row by row, since a scan ends at the first damage. `counts` says what became of the places."""
 
     def __init__(self, reader: Reader, path: Path) -> None:

@@ -20,7 +20,7 @@ _UNKNOWN_STEP = np.diag([2.0**2] * 3 + [0.5**2] * 3)  # Between keyframes withou
 
 
 @dataclass(eq=False, slots=True)
-class Belief:
+class PoseBelief:
     estimate: Estimate  # Of the body at the last keyframe.
     odometry: np.ndarray | None  # Its reading then. Without one, the estimate cannot be carried.
     anchor: int  # The key of the place that it moves with.
@@ -36,9 +36,9 @@ class Tracking:
         self._place, self._noise, self._scale = place, noise, 1.0
         self.begin(None)
 
-    def begin(self, belief: Belief | None) -> None:
-        self.belief: Belief | None = belief
-        self._rival: Belief | None = None
+    def begin(self, belief: PoseBelief | None) -> None:
+        self.belief: PoseBelief | None = belief
+        self._rival: PoseBelief | None = None
         self.confirm()
 
     def confirm(self) -> None:
@@ -57,7 +57,7 @@ class Tracking:
                 moved = now.pose @ invert(belief.placement.pose) @ belief.estimate.pose
                 belief.estimate, belief.placement = Estimate(moved, belief.estimate.covariance), now
 
-    def carried(self, belief: Belief, odometry: np.ndarray) -> Estimate:
+    def carried(self, belief: PoseBelief, odometry: np.ndarray) -> Estimate:
         assert belief.odometry is not None
         step = invert(belief.odometry) @ odometry
         return belief.estimate.then(Estimate.of_step(step, motion_of(step), self._scale * self._noise))
@@ -88,7 +88,7 @@ class Tracking:
         """By the body's pose in that place's. Return whether the belief now agrees with it."""
         if (there := self._place(key)) is None:
             return False
-        found = Belief(Estimate(there.pose @ edge.pose, edge.covariance), odometry, key, there, 1)
+        found = PoseBelief(Estimate(there.pose @ edge.pose, edge.covariance), odometry, key, there, 1)
         if self.belief and (merged := self._merged(self.belief, found)):
             self.begin(merged)
             return True
@@ -99,7 +99,7 @@ class Tracking:
         self.begin(self._rival)
         return True
 
-    def _merged(self, belief: Belief, found: Belief) -> Belief | None:
+    def _merged(self, belief: PoseBelief, found: PoseBelief) -> PoseBelief | None:
         if belief.placement.frame != found.placement.frame:
             return None
         estimate = belief.estimate
@@ -110,4 +110,4 @@ class Tracking:
         self._scale = min(max(self._scale * math.exp(0.2 * (min(surprise / _USUAL, 3) - 1)), 1), 100)
         if surprise > _AGREEMENT:
             return None
-        return Belief(fused, found.odometry, found.anchor, found.placement, max(belief.loops, 1) + 1)
+        return PoseBelief(fused, found.odometry, found.anchor, found.placement, max(belief.loops, 1) + 1)

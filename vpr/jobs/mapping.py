@@ -18,7 +18,7 @@ from vpr.evaluation.workers.describer import describe_files
 from vpr.geometry import as_pose
 from vpr.loops.detector import LoopDetector
 from vpr.loops.keyframes import LONGEST_STEP, Keyframe, step_from
-from vpr.loops.result import Verdict
+from vpr.loops.result import GateReason
 from vpr.matching.alignment import Matcher
 from vpr.parallel import ahead
 from vpr.sources.geotags import parse_at_name, photo_position
@@ -122,7 +122,7 @@ class PhotoFolder:
             if before and landmarks:
                 keyframes = Keyframe(before), Keyframe(landmarks)
                 moved = step_from(*keyframes, Matcher(landmarks), self._settings.loops)
-                step = 0.0 if isinstance(moved, Verdict) else moved.progress
+                step = 0.0 if isinstance(moved, GateReason) else moved.progress
             place = replace(place, progress=last.progress + step)
             if isinstance(last.id, int) and isinstance(place.id, int):
                 # Unique, also in a folder that has grown.

@@ -13,7 +13,7 @@ from vpr.database.mapfile import reading, required_encoder
 from vpr.database.merging import claim_recordings, common_encoder, new_map
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
-from vpr.database.salvage import Remains
+from vpr.database.salvage import DamagedMap
 from vpr.encoding.encoder import Encoder
 from vpr.errors import VprError
 from vpr.graph.graph import PoseGraph
@@ -133,7 +133,7 @@ def salvage(
     """For a map that has lost its encoder, give encoder settings, or `use_encoder` for the default ones."""
     given = Encoder(settings) if use_encoder or settings.encoder.model_fields_set else None
     with reading(path, lenient=True) as reader:
-        remains = Remains(reader, path)
+        remains = DamagedMap(reader, path)
         with new_map(target, settings.database, remains.encoder(given)) as database:
             for _ in progress(remains.copy_to(database), "Salvaging", len(remains.keys)):
                 pass

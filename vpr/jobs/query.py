@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from vpr.config import Settings
-from vpr.database.place import Place
 from vpr.errors import VprError
 from vpr.frame import Frame
 from vpr.jobs.first_usable import once_usable
+from vpr.jobs.job import DEFAULTS, job
 from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Candidate
 from vpr.parallel import ahead
@@ -23,10 +23,11 @@ from vpr.sources.geotags import photo_position
 from vpr.sources.images import find_images, read_image
 
 
+@job
 def query_map(
     path: Path,
     files: Sequence[Path],
-    settings: Settings,
+    settings: Settings = DEFAULTS,
     top: int = 5,
     out: Path | None = None,
     tell: Callable[[Answer], None] = lambda _: None,
@@ -78,15 +79,9 @@ def _answer(detector: LoopDetector, calibration: Calibration, top: int, file: Pa
             doubt = detector.locator.doubt(Frame(image, camera=camera), candidates[0].place)
         elif mount is not None:
             pose = pose @ mount
-    candidates = [replace(one, place=_as_optimised(detector, one.place)) for one in candidates]
     # The photo's own position only measures the error; it takes no part in the search.
     regions = _regions(detector, image, candidates)
     return Answer(file, image, listed, photo_position(file), regions, pose=pose, doubt=doubt)
-
-
-def _as_optimised(detector: LoopDetector, place: Place) -> Place:
-    """So that all answers are in one frame, with a pose or without."""
-    return place if (pose := detector.graph.pose_of(place)) is None else replace(place, pose=pose)
 
 
 def _regions(detector: LoopDetector, image: np.ndarray, candidates: list[Candidate]) -> list[Region | None]:

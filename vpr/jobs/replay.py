@@ -18,6 +18,7 @@ from vpr.frame import Frame
 from vpr.jobs.correction import Trajectories
 from vpr.jobs.first_usable import once_usable
 from vpr.jobs.interruption import Interruption
+from vpr.jobs.job import DEFAULTS, job
 from vpr.loops.detector import LoopDetector, Views
 from vpr.loops.result import Result
 from vpr.loops.sensor import Prepared
@@ -37,10 +38,11 @@ class Replayed(NamedTuple):
     signal: int  # That ended it, or 0.
 
 
+@job
 def replay(
     path: Path,
-    settings: Settings,
-    out: Path | None,
+    settings: Settings = DEFAULTS,
+    out: Path | None = None,
     *,
     config: list[Path] | None = None,
     poses: Path | None = None,

@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr.loops.cues import Evidence
-from vpr.loops.filter import Belief, Filter
+from vpr.loops.filter import Filter, Posterior
 from vpr.loops.query import Query, Shortlist
-from vpr.loops.result import Candidate, Verdict
+from vpr.loops.result import Candidate, GateReason
 from vpr.matching.constraint import Measurement
 
 _STRETCH = 4.0  # In progress.
 
 
-class Decision(NamedTuple):
-    verdict: Verdict
+class LoopOutcome(NamedTuple):
+    verdict: GateReason
     candidates: tuple[Candidate, ...] = ()  # Those above the threshold, the loop first.
     best: Candidate | None = None
 
@@ -61,7 +61,7 @@ class Weighing:
         self._belief = self._filtered(self._ratios)
         self.odds = self._belief.posterior + self._priors
 
-    def _filtered(self, ratios: np.ndarray) -> Belief:
+    def _filtered(self, ratios: np.ndarray) -> Posterior:
         own, *others = self._filters
         return own.update(self.shortlist.addresses, ratios, self.query.step, others)
 
@@ -78,7 +78,7 @@ class Weighing:
         constraint = self.measurements.get(index, Measurement()).constraint
         return bool(constraint and constraint.has_scale)
 
-    def decide(self, threshold: float) -> Decision:
+    def decide(self, threshold: float) -> LoopOutcome:
         if loops := [
             int(i) for i in np.argsort(-self.odds, kind="stable") if self.odds[i] > log_odds(threshold)
         ]:
@@ -88,18 +88,18 @@ class Weighing:
             loop = replace(self._candidate(first), score=probability(self.odds[loops[0]]))
             text = f"the score is {{:.2f}}, over {{:.2f}}, by {self._strongest_cue(loops[0], threshold)}"
             others = (self._candidate(index) for index in loops if index != first)
-            return Decision(Verdict("loop", text, loop.score, threshold), (loop, *others), loop)
+            return LoopOutcome(GateReason("loop", text, loop.score, threshold), (loop, *others), loop)
 
         best = int(self.odds.argmax())
         nearest = (
             self._candidate(best) if self._belief.likelihood[best] > 0 > -1 - self._priors[best] else None
         )
         if objection := self._objection(threshold):
-            return Decision(objection, best=nearest)
+            return LoopOutcome(objection, best=nearest)
         if nearest is None:
-            return Decision(self._picture["appearance"].objection(best))
-        return Decision(
-            Verdict("threshold", "the score is {:.2f} of {:.2f}", nearest.score, threshold), best=nearest
+            return LoopOutcome(self._picture["appearance"].objection(best))
+        return LoopOutcome(
+            GateReason("threshold", "the score is {:.2f} of {:.2f}", nearest.score, threshold), best=nearest
         )
 
     def _without(self, cue: str) -> np.ndarray:
@@ -116,7 +116,7 @@ class Weighing:
         alone = self._belief.likelihood[index] + self._filters[0].dynamics.entry > log_odds(threshold)
         return "appearance" if alone else "appearance along a sequence"
 
-    def _objection(self, threshold: float) -> Verdict | None:
+    def _objection(self, threshold: float) -> GateReason | None:
         """That of the cue which speaks most against a match that appearance alone would have accepted."""
         cues = [
             e
@@ -133,8 +133,6 @@ class Weighing:
 
     def _candidate(self, index: int) -> Candidate:
         shortlist, constraint = self.shortlist, self.measurements.get(index, Measurement()).constraint
-        remembered, agreement = shortlist.places[index], shortlist.alignments[index].agreement
+        cached, agreement = shortlist.places[index], shortlist.alignments[index].agreement
         score, similarity = probability(self.odds[index]), float(shortlist.similarities[index])
-        return Candidate(
-            remembered.place, score, similarity, agreement, constraint, sensor=remembered.notes.sensor
-        )
+        return Candidate(cached.place, score, similarity, agreement, constraint, sensor=cached.notes.sensor)

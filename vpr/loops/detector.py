@@ -24,19 +24,19 @@ from vpr.frame import Camera, Frame, FrameId
 from vpr.geometry import GpsFix
 from vpr.graph.graph import PoseGraph
 from vpr.loops.cues.network import PICTURE, Cascade, make_picture, second_encoder
-from vpr.loops.decision import Decision
+from vpr.loops.decision import LoopOutcome
 from vpr.loops.keyframes import LONGEST_STEP, Keyframe, Step, glimpse
 from vpr.loops.localiser import Localiser
 from vpr.loops.locate import Locator
-from vpr.loops.memory import NOTES, Memory, Notes
 from vpr.loops.odometer import Odometer
 from vpr.loops.panorama.cutting import cut, takes_views
 from vpr.loops.panorama.merging import between_cameras, lacks_pose, merged, ranked
 from vpr.loops.panorama.surroundings import Surroundings
+from vpr.loops.place_cache import NOTES, PlaceCache, PlaceNotes
 from vpr.loops.poses import Poses
 from vpr.loops.query import Query
 from vpr.loops.recognition import Recogniser
-from vpr.loops.result import Candidate, Result, Verdict
+from vpr.loops.result import Candidate, GateReason, Result
 from vpr.loops.sensor import Prepared, Sensor
 from vpr.loops.views import UPRIGHT, twist
 from vpr.loops.warming import expect_frames
@@ -87,7 +87,7 @@ class LoopDetector:
     def _begin(self, recording: str | None, owns_database: bool) -> None:
         """Set all that is not shared with `another`."""
         settings, self._owns_database = self.settings, owns_database
-        self._recording_name, self._memory = recording, Memory(self.database)
+        self._recording_name, self._cache = recording, PlaceCache(self.database)
         self.poses = Poses(self.database, settings.metric)
         self.locator = Locator(self.database, settings.loops, self.poses, self.graph.pose_of)
         self.localiser = Localiser(self.graph, self.database, settings)
@@ -100,7 +100,7 @@ class LoopDetector:
         resumes = recording in self.database.recordings and not self.database.read_only
         self._resumed = self.database.last(self.recording) if resumes else None
         if last := self._resumed:
-            self._progress, self._odometer = last.progress, Odometer(self._memory.recall(last))
+            self._progress, self._odometer = last.progress, Odometer(self._cache.recall(last))
             self._frames = last.id + 1 if isinstance(last.id, int) else 0
             self.localiser.resume(last)
 
@@ -181,7 +181,7 @@ class LoopDetector:
         answer = partial(Result, frame_id, frame.stamp, vector=prepared.description.vector)
 
         keyframe = sensor.keyframe(prepared)
-        if isinstance(keyframe, Verdict):
+        if isinstance(keyframe, GateReason):
             return answer(keyframe.gate, str(keyframe), localisation=carry(False))
         prepared, step = keyframe
         query = self._advance(sensor, frame, frame_id, prepared, step)
@@ -192,7 +192,7 @@ class LoopDetector:
             weighing.commit()  # Filter.
             verdict, candidates, best = weighing.decide(self.settings.loops.threshold)
         else:
-            verdict, candidates, best = Decision(sensor.recency.explain(query.place))
+            verdict, candidates, best = LoopOutcome(sensor.recency.explain(query.place))
         if loop := next(iter(candidates), None):
             sensor.views.prove()
         if loop and measures:
@@ -200,8 +200,8 @@ class LoopDetector:
         sensor.agreement = loop.agreement if loop else 0.0
 
         place = None if self.database.read_only else self._keep(query, prepared, loop)
-        remembered = self._memory.remember(place or query.place, query.notes, prepared.keyframe.landmarks)
-        sensor.recency.add(remembered, query.vector)
+        cached = self._cache.remember(place or query.place, query.notes, prepared.keyframe.landmarks)
+        sensor.recency.add(cached, query.vector)
         reset, where = self._odometer.was_reset, self.localiser.update(place or query.place, loop)
         return answer(
             verdict.gate,
@@ -250,7 +250,7 @@ class LoopDetector:
 
     def _located(self, view: Frame, top: int) -> Iterator[Candidate]:
         for one in self.locator.locate(view, top):
-            sensor = Notes.from_bytes(self.database.attachment(one.place.key, NOTES)).sensor
+            sensor = PlaceNotes.from_bytes(self.database.attachment(one.place.key, NOTES)).sensor
             yield between_cameras(replace(one, sensor=sensor), view)
 
     def warm_up(self) -> None:
@@ -259,14 +259,14 @@ class LoopDetector:
         images = noise.repeat(8, axis=1).repeat(8, axis=2)
         with PlaceDatabase(self.settings.database, self.encoder) as scratch:
             loops = self.settings.loops.model_copy(update={"recent_progress": 0.0})
-            sensor = Sensor("", scratch, Memory(scratch), loops, Counter())
+            sensor = Sensor("", scratch, PlaceCache(scratch), loops, Counter())
             recogniser = Recogniser(scratch, loops, {"": sensor}, Poses(scratch, self.settings.metric), None)
             for index, image in enumerate(images):
                 prepared, place = self._prepare(Frame(image)), Place(index, "warm-up")
                 scratch.add(place, prepared.description)
                 sensor.keyframe(prepared)
                 seen = prepared.description.vector, prepared.matcher
-                query = Query(Frame(image), place, Notes(), 1.0, UPRIGHT, *seen)
+                query = Query(Frame(image), place, PlaceNotes(), 1.0, UPRIGHT, *seen)
                 recogniser.recognise(sensor, query, prepared)
         self.database.search(prepared.description.vector, 1)
         if self.cascade:
@@ -307,7 +307,7 @@ class LoopDetector:
                 raise VprError(
                     f"a detector takes {MAX_SENSORS} cameras; give each one name, for all its frames"
                 )
-            self._sensors[name] = Sensor(name, self.database, self._memory, self.settings.loops, self._twists)
+            self._sensors[name] = Sensor(name, self.database, self._cache, self.settings.loops, self._twists)
             if self._resumed:
                 self._sensors[name].resume(self._resumed)
         return self._sensors[name]

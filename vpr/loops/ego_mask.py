@@ -7,7 +7,7 @@ import numpy as np
 from vpr.features.jit import float_kernel
 from vpr.features.landmarks import LENGTH, Landmarks
 
-_MEMORY = 40.0  # In progress, so that standing still teaches nothing.
+_HORIZON = 40.0  # In progress, so that standing still teaches nothing.
 _PRIOR = 4.0  # The mean starts from zero, with this much progress behind it.
 _FIXED = 0.45  # A cell whose mean landmark has this squared length has hardly changed ...
 _STILL_THERE = 0.5  # ... and is hidden while the present one has this cosine with it.
@@ -37,7 +37,7 @@ class EgoMask:
         """`landmarks` are a keyframe's, with nothing left out."""
         if landmarks.grid.size != self._sums.size:
             self._weight, self._sums = 0.0, np.zeros(landmarks.grid.size, np.float32)
-        kept = math.exp(-step / _MEMORY)
+        kept = math.exp(-step / _HORIZON)
         self._sums *= np.float32(kept)
         self._sums += np.float32(step) * landmarks.grid.ravel()
         self._weight = kept * self._weight + step

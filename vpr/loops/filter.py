@@ -10,10 +10,10 @@ from vpr.encoding.loop_weights import Dynamics
 from vpr.features.jit import kernel
 from vpr.loops.cues import LOOK_ALIKE, UNRELATED
 from vpr.loops.keyframes import LONGEST_STEP
-from vpr.loops.memory import Remembered
+from vpr.loops.place_cache import CachedPlace
 
 
-class Belief(NamedTuple):
+class Posterior(NamedTuple):
     """Log odds against a new place, for each candidate."""
 
     likelihood: np.ndarray  # From this keyframe's picture alone.
@@ -28,18 +28,18 @@ class Filter:
 
     def clear(self) -> None:
         self._addresses = self._odds = np.empty(0)
-        self.leader: Remembered | None = None  # The hypothesis worth following, if any.
+        self.leader: CachedPlace | None = None  # The hypothesis worth following, if any.
         self._leader_odds = 0.0
 
     def update(
         self, addresses: np.ndarray, ratios: np.ndarray, step: float, others: Sequence["Filter"] = ()
-    ) -> Belief:
+    ) -> Posterior:
         """Changes nothing. `ratios` has a column for each way to be wrong. `others` are other cameras'."""
         earlier, odds = self._addresses, self._odds
         lent = np.zeros(len(addresses))
         for other in others:
             lent += other._support(addresses, step)
-        return Belief(*update(self.dynamics, earlier, odds, addresses, ratios, lent, step))
+        return Posterior(*update(self.dynamics, earlier, odds, addresses, ratios, lent, step))
 
     def _support(self, addresses: np.ndarray, step: float) -> np.ndarray:
         """A camera that sees nothing known says nothing against what another sees."""
@@ -48,7 +48,7 @@ class Filter:
         near = np.abs(addresses - self.leader.address) < 2 * (self.dynamics.spread + step)
         return near * max(self._leader_odds, 0.0)
 
-    def commit(self, candidates: Sequence[Remembered], belief: Belief, priors: np.ndarray) -> None:
+    def commit(self, candidates: Sequence[CachedPlace], belief: Posterior, priors: np.ndarray) -> None:
         """Geotags err alike from frame to frame, so `priors` choose what to follow, but do not add up."""
         self._addresses = np.array([candidate.address for candidate in candidates])
         self._odds = belief.carried

@@ -11,7 +11,7 @@ from vpr.config.loops import LoopSettings
 from vpr.features.image import resize, to_grey
 from vpr.features.landmarks import Landmarks
 from vpr.geometry import invert, rotation_angle
-from vpr.loops.result import Verdict
+from vpr.loops.result import GateReason
 from vpr.matching.alignment import Matcher
 
 _UNRELATED = 0.15  # An agreement below this says nothing more about how far the camera went.
@@ -42,7 +42,7 @@ def glimpse(image: np.ndarray) -> np.ndarray:
     return cv2.normalize(tiny - tiny.mean(), tiny).ravel()
 
 
-def step_from(last: Keyframe, now: Keyframe, matcher: Matcher, settings: LoopSettings) -> Step | Verdict:
+def step_from(last: Keyframe, now: Keyframe, matcher: Matcher, settings: LoopSettings) -> Step | GateReason:
     """The progress made since the last keyframe, or why this frame is not one."""
     agreement, shift, slide, *_ = matcher.align(last.landmarks)
     share = min(1.0, agreement / math.sqrt(max(matcher.coverage, 0.05)))  # Of what its texture allows.
@@ -57,18 +57,20 @@ def step_from(last: Keyframe, now: Keyframe, matcher: Matcher, settings: LoopSet
 
 def _stillness(
     last: Keyframe, now: Keyframe, share: float, shift: float, settings: LoopSettings
-) -> Verdict | None:
+) -> GateReason | None:
     if share > SAME_VIEW and shift < settings.keyframe_shift:
-        return Verdict(
+        return GateReason(
             "stationary", "the view has moved {:.2f} cells of {:.2f}", shift, settings.keyframe_shift
         )
     if last.glimpse is not None and (likeness := float(last.glimpse @ now.glimpse)) > _SAME_PIXELS:
-        return Verdict("stationary", "the pixels correlate at {:.3f}, over {:.3f}", likeness, _SAME_PIXELS)
+        return GateReason("stationary", "the pixels correlate at {:.3f}, over {:.3f}", likeness, _SAME_PIXELS)
     # People and traffic can change most of a parked robot's view.
     if settings.use_odometry and share > 2 * _UNRELATED and last.pose is not None and now.pose is not None:
         moved = invert(last.pose) @ now.pose
         metres = float(np.linalg.norm(moved[:3, 3]))
         turned = rotation_angle(moved) >= _STILL_RADIANS or shift >= 2 * settings.keyframe_shift
         if metres < _STILL_METRES and not turned:
-            return Verdict("stationary", "the odometry has moved {:.3f} m of {:.3f}", metres, _STILL_METRES)
+            return GateReason(
+                "stationary", "the odometry has moved {:.3f} m of {:.3f}", metres, _STILL_METRES
+            )
     return None

@@ -14,7 +14,7 @@ from vpr.geometry import as_pose
 from vpr.graph.estimate import Estimate
 from vpr.graph.graph import PoseGraph, inverse_of
 from vpr.graph.solution import Placement
-from vpr.graph.tracking import Belief, Tracking
+from vpr.graph.tracking import PoseBelief, Tracking
 from vpr.loops.cues.map_pose import PosePrior, Prior, RecordingPrior
 from vpr.loops.result import LOST, Candidate, Localisation, Vertex
 
@@ -72,7 +72,7 @@ class Localiser:
         self._hinted = None if recording is None else RecordingPrior(recording, keys)
         if belief or recording is not None:
             for tracking in self._trackings:
-                tracking.begin(belief and Belief(*belief))
+                tracking.begin(belief and PoseBelief(*belief))
                 tracking.follow()
 
     def resume(self, last: Place) -> None:
@@ -81,7 +81,7 @@ class Localiser:
         self._starts = placement is None
         if placement and not self._live.belief and placement.frame == self._graph.first_frame:
             self._live.begin(
-                Belief(Estimate(placement.pose, _HINT_COVARIANCE), last.pose, last.key, placement, 1)
+                PoseBelief(Estimate(placement.pose, _HINT_COVARIANCE), last.pose, last.key, placement, 1)
             )
         elif placement:
             self._first_key = placement.frame
@@ -188,7 +188,7 @@ class Localiser:
         self._lost = Localisation(vertex=vertex)
         if founds and not self._database.read_only:  # The map's frame is this odometry's.
             start = Estimate(place.pose, _START_COVARIANCE)
-            self._live.begin(Belief(start, place.pose, vertex.key, Placement(place.pose, vertex.key), 2))
+            self._live.begin(PoseBelief(start, place.pose, vertex.key, Placement(place.pose, vertex.key), 2))
         elif self._starts:
             self._first_key = vertex.key
         return vertex

@@ -18,8 +18,8 @@ from vpr.loops.poses import Poses
 from vpr.loops.ranking import Ranker, best_first, stands_out
 from vpr.loops.result import Candidate
 from vpr.loops.views import all_views
-from vpr.matching.bundle import Placed
-from vpr.matching.solver import Located, matched
+from vpr.matching.bundle import PosedView
+from vpr.matching.solver import PoseEstimate, matched
 
 _SHORTLIST, _TRIED = 100, 6
 _CACHED = 1024
@@ -78,10 +78,12 @@ class Locator:
             one for one in found[:_POOLED] if one[0].distinct >= max(_FEWEST, _SHARE * found[0][0].distinct)
         ]
         views = [
-            Placed(self._poses.mapped.with_points(one, quick=False), pose, _MAP_INFORMATION)
+            PosedView(self._poses.mapped.with_points(one, quick=False), pose, _MAP_INFORMATION)
             for _, one, pose in found
         ]
-        located = self._poses.solver.persist(query, views, [one[0] for one in found]) if views else Located()
+        located = (
+            self._poses.solver.persist(query, views, [one[0] for one in found]) if views else PoseEstimate()
+        )
         if located.pose is None:
             alone = self._poses.measure_seen(frame, seen, candidates[0].place)
             first = replace(candidates[0], constraint=alone.constraint)

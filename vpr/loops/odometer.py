@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from vpr.geometry import GpsFix, ground_distance
-from vpr.loops.memory import Notes, Remembered
+from vpr.loops.place_cache import CachedPlace, PlaceNotes
 
 _UNKNOWN_SIGMA = 10.0  # Metres, for a fix without a covariance.
 _JUMP_METRES, _JUMP_RATIO = 10.0, 10.0
@@ -22,18 +22,20 @@ def gps_sigma(fix: GpsFix) -> float:
 class Odometer:
     """`was_reset`: the last keyframe's pose does not relate to the one before it."""
 
-    def __init__(self, last: Remembered | None = None) -> None:
+    def __init__(self, last: CachedPlace | None = None) -> None:
         self._pose = last.place.pose if last else None
         self._gps = last.place.gps if last else None
         self._travelled = last.place.travelled if last and last.place.travelled >= 0 else 0.0
-        self._notes = last.notes if last else Notes()
+        self._notes = last.notes if last else PlaceNotes()
         self._step = self._gps_step = math.inf
         self._suspect_for, self._is_lost, self.was_reset = 0, False, False
 
     def lose(self) -> None:
         self._is_lost, self._gps = True, None
 
-    def advance(self, pose: np.ndarray | None, gps: GpsFix | None, continuous: bool) -> tuple[float, Notes]:
+    def advance(
+        self, pose: np.ndarray | None, gps: GpsFix | None, continuous: bool
+    ) -> tuple[float, PlaceNotes]:
         """Return the metres travelled, NaN without a pose. `continuous`: the camera saw no jump."""
         self.was_reset = False
         if pose is not None:

@@ -12,7 +12,7 @@ from vpr.database.places import PlaceDatabase
 from vpr.geometry import invert
 from vpr.matching import triangulation
 from vpr.matching.features import Depths, Features
-from vpr.matching.stored import Calibration, unpack_features, unpack_picture
+from vpr.matching.stored import PlaceCalibration, unpack_features, unpack_picture
 from vpr.matching.triangulation import Neighbour
 
 FEATURES, CALIBRATION, _PICTURE = "keypoints", "calibration", "metric"  # The attachments' names.
@@ -21,10 +21,10 @@ _WINDOWS = (4, 16, 64)  # Places to look through for one camera's keyframes, sin
 _SIMILAR = 8
 
 
-class Mapped(NamedTuple):
+class MappedView(NamedTuple):
     place: Place
     features: Features  # With the depths of a range sensor, if it had one that can be trusted.
-    calibration: Calibration
+    calibration: PlaceCalibration
     has_range: bool
 
 
@@ -42,17 +42,17 @@ class MappedViews:
         self._calibration.cache_clear()
         self._triangulated.cache_clear()
 
-    def read(self, place: Place, assumed: np.ndarray | None) -> Mapped | None:
+    def read(self, place: Place, assumed: np.ndarray | None) -> MappedView | None:
         """Older maps do not state their camera's mount; it is taken to be `assumed`."""
-        calibration = self._calibration(place) or Calibration(mount=assumed)
+        calibration = self._calibration(place) or PlaceCalibration(mount=assumed)
         if not calibration.usable or (features := self._features(place.key)) is None:
             return None
         has_range, scale = features.depths is not None, calibration.scale
         if features.depths and scale != 1:
             features = features.with_depths(features.depths.scaled(scale) if scale else None)
-        return Mapped(place, features, calibration, has_range)
+        return MappedView(place, features, calibration, has_range)
 
-    def with_points(self, mapped: Mapped, quick: bool) -> Features:
+    def with_points(self, mapped: MappedView, quick: bool) -> Features:
         """A range sensor that disagrees with the odometry leaves the scale in doubt, so it gives none."""
         if mapped.has_range or mapped.place.pose is None or mapped.calibration.odometry_noise is None:
             return mapped.features
@@ -63,7 +63,7 @@ class MappedViews:
             self._triangulated(mapped.place, None if mount is None else mount.tobytes(), quick, newest)
         )
 
-    def beside(self, mapped: Mapped, places: Iterable[Place]) -> Iterator[tuple[Mapped, Neighbour]]:
+    def beside(self, mapped: MappedView, places: Iterable[Place]) -> Iterator[tuple[MappedView, Neighbour]]:
         """Those of the places whose poses relate to this one's."""
         place, mount, noise = mapped.place, mapped.calibration.mount, mapped.calibration.odometry_noise
         if place.pose is None or noise is None:
@@ -77,7 +77,7 @@ class MappedViews:
                 pose = origin @ (other.pose if own is None else other.pose @ own)
                 yield view, Neighbour(view.features, pose, abs(other.travelled - place.travelled), noise)
 
-    def outwards(self, mapped: Mapped, later: bool) -> Iterator[Place]:
+    def outwards(self, mapped: MappedView, later: bool) -> Iterator[Place]:
         """The same camera's places, nearest first."""
         done = 1
         for window in _WINDOWS:
@@ -88,9 +88,9 @@ class MappedViews:
             if (done := len(places)) <= window:
                 return
 
-    def _read_calibration(self, place: Place) -> Calibration | None:
+    def _read_calibration(self, place: Place) -> PlaceCalibration | None:
         stored = self._database.attachment(place.key, CALIBRATION)
-        return Calibration.from_bytes(stored) if stored else None
+        return PlaceCalibration.from_bytes(stored) if stored else None
 
     def _read_features(self, key: int) -> Features | None:
         if packed := self._database.attachment(key, FEATURES):

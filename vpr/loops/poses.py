@@ -16,17 +16,17 @@ from vpr.database.places import PlaceDatabase
 from vpr.features.steerable import TURNS
 from vpr.frame import Frame
 from vpr.geometry import as_pose, camera_matrix
-from vpr.loops.points import CALIBRATION, FEATURES, Mapped, MappedViews
+from vpr.loops.points import CALIBRATION, FEATURES, MappedView, MappedViews
 from vpr.loops.warming import expect_poses
 from vpr.matching import hand_eye
-from vpr.matching.bundle import Placed
+from vpr.matching.bundle import PosedView
 from vpr.matching.constraint import Constraint, Finding, Measurement
 from vpr.matching.depths import has_range
 from vpr.matching.descriptors import Matches
 from vpr.matching.features import Features, near
 from vpr.matching.growing import grown, seeds
 from vpr.matching.observer import Observation, Observer, find_features
-from vpr.matching.solver import PLENTY, Located, PoseSolver, matched
+from vpr.matching.solver import PLENTY, PoseEstimate, PoseSolver, matched
 from vpr.matching.stored import pack_features
 from vpr.matching.views import SMALLEST_SIDE, is_too_small
 
@@ -110,22 +110,24 @@ class Poses:
         return Measurement(finding, None if query.points >= self.settings.min_inliers else constraint)
 
     def _attempts(
-        self, frame: Frame, seen: Observation, mapped: Mapped, matches: Matches, others: Sequence[Place]
-    ) -> Iterator[Located]:
+        self, frame: Frame, seen: Observation, mapped: MappedView, matches: Matches, others: Sequence[Place]
+    ) -> Iterator[PoseEstimate]:
         """At a metric pose, each with more points than the last."""
         query, least = seen.features, self.settings.min_inliers
         assert query is not None
         is_ranged = query.points >= least or mapped.has_range
         if is_ranged:
-            yield self.solver.locate(query, [Placed(mapped.features)], [matches])
+            yield self.solver.locate(query, [PosedView(mapped.features)], [matches])
         elif matches.distinct >= PLENTY:
-            yield self.solver.locate(query, [Placed(self.mapped.with_points(mapped, quick=True))], [matches])
+            yield self.solver.locate(
+                query, [PosedView(self.mapped.with_points(mapped, quick=True))], [matches]
+            )
         place = self.mapped.with_points(mapped, quick=False)
         if np.count_nonzero(near(place.table[matches.theirs])) < least and not has_range(frame):
             query = seen.triangulated(frame.pose) or query
         if not is_ranged:
-            yield self.solver.locate(query, [Placed(place)], [matches])
-        views, found = [Placed(place)], [matches]
+            yield self.solver.locate(query, [PosedView(place)], [matches])
+        views, found = [PosedView(place)], [matches]
         adjacent = (one for later in (False, True) for one in islice(self.mapped.outwards(mapped, later), 1))
         helpers = self.mapped.beside(mapped, {one.key: one for one in chain(adjacent, others)}.values())
         for helper, neighbour in islice(helpers, 0 if mapped.calibration.mount is None else _HELPERS):
@@ -139,7 +141,9 @@ class Poses:
         if query.points or any(view.features.points for view in views):
             yield self.solver.persist(query, views, found)
 
-    def mounted(self, frame: Frame, seen: Observation, mapped: Mapped, constraint: Constraint) -> Constraint:
+    def mounted(
+        self, frame: Frame, seen: Observation, mapped: MappedView, constraint: Constraint
+    ) -> Constraint:
         assert frame.camera
         own, theirs = seen.calibration.mount, mapped.calibration.mount
         is_same = own is not None and theirs is not None and np.abs(own - theirs).max() < 1e-3
@@ -208,7 +212,7 @@ class Poses:
         first, second = (Observer(self.settings).observe(one, find_features(one)).stated for one in frames)
         grown(first, second, matched(first, second))
         if seen := self.solver.solve(second, first).constraint:
-            hand_eye.fit([hand_eye.Step(step, seen)] * 4, np.eye(4)).effect(seen.pose)
+            hand_eye.fit([hand_eye.MotionPair(step, seen)] * 4, np.eye(4)).effect(seen.pose)
 
     def objection(self, frame: Frame) -> str:
         """What is wrong with the frame itself, if anything."""

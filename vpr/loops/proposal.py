@@ -10,9 +10,9 @@ from vpr.database.places import PlaceDatabase
 from vpr.database.vectors import best_products, mutual_products
 from vpr.encoding.normalise import unit
 from vpr.loops.cues.map_pose import without_twins
-from vpr.loops.memory import Memory, Remembered
+from vpr.loops.place_cache import CachedPlace, PlaceCache
 from vpr.loops.query import Query, Shortlist
-from vpr.loops.recency import Passed
+from vpr.loops.recency import RecentKeyframe
 
 SIMILAR = 0.1  # Places with a higher cosine may show the same ground.
 _SEARCHED, _ALIGNED, CANDIDATES = 32, 12, 5
@@ -26,8 +26,10 @@ _USUAL_DIMENSION = 16_384
 class Proposer:
     """One for each camera. Only queries are centred, so places stay comparable however the light changes."""
 
-    def __init__(self, database: PlaceDatabase, memory: Memory, saved_mean: bytes | None, seen: int) -> None:
-        self._database, self._memory, self.seen = database, memory, seen
+    def __init__(
+        self, database: PlaceDatabase, cache: PlaceCache, saved_mean: bytes | None, seen: int
+    ) -> None:
+        self._database, self._cache, self.seen = database, cache, seen
         share = np.float32(len(database) / (len(database) + _PRIOR_FRAMES))
         self.mean = np.frombuffer(saved_mean, "<f4").copy() if saved_mean else share * database.mean()
         # Short vectors are more alike by chance. Raised to this power, their cosines compare with long ones'.
@@ -40,7 +42,7 @@ class Proposer:
     def centred(self, vector: np.ndarray) -> np.ndarray:
         return unit(vector - self.mean) if self._database.encoder.is_dot_product else vector
 
-    def expected(self, leader: Remembered | None, step: float) -> list[Place]:
+    def expected(self, leader: CachedPlace | None, step: float) -> list[Place]:
         """The places that a hypothesis may have reached, in either direction, and itself."""
         if leader is None:
             return []
@@ -49,7 +51,7 @@ class Proposer:
         nearest = []
         for progress in wanted:
             around.sort(key=lambda place: abs(place.progress - progress))
-            alike = (p for p in around if self._memory.recall(p).notes.sensor == leader.notes.sensor)
+            alike = (p for p in around if self._cache.recall(p).notes.sensor == leader.notes.sensor)
             if place := next(alike, None):
                 around.remove(place)
                 nearest.append(place)
@@ -63,11 +65,11 @@ class Proposer:
         """The best agreement among very few places, which tells whether a view deserves `propose`."""
         tried = _TRIED_UNTURNED if self._database.encoder.runs_network else _TRIED
         places = [*expected[:1], *self._search(query, tried, hidden)]
-        recalled = (self._memory.recall(place) for place in places if place.key not in hidden)
+        recalled = (self._cache.recall(place) for place in places if place.key not in hidden)
         return max((query.matcher.align(place.landmarks).agreement for place in recalled), default=0.0)
 
     def propose(
-        self, query: Query, hidden: Collection[int], favoured: Iterable[Place], trail: list[Passed]
+        self, query: Query, hidden: Collection[int], favoured: Iterable[Place], trail: list[RecentKeyframe]
     ) -> Shortlist | None:
         pool = {place.key: place for place in favoured if place.key not in hidden}
         forced = len(pool) + 1  # With the search's best.
@@ -84,7 +86,7 @@ class Proposer:
         )
         similarities, mutual = self._cosines(query.vector, packed)
         chosen = _spread(mutual[: len(places)], forced)
-        recalled = {index: self._memory.recall(places[index]) for index in chosen}
+        recalled = {index: self._cache.recall(places[index]) for index in chosen}
         aligned = {index: query.matcher.align_both(place.landmarks) for index, place in recalled.items()}
         chosen.sort(key=lambda index: (-aligned[index].joint, index))
         # A sequence rides out a weak frame only if its place stays a candidate.

@@ -7,7 +7,7 @@ import numpy as np
 from vpr.database.place import Place
 from vpr.frame import Frame
 from vpr.loops.cues.map_pose import Prior
-from vpr.loops.memory import Notes, Remembered
+from vpr.loops.place_cache import CachedPlace, PlaceNotes
 from vpr.loops.views import View
 from vpr.matching.alignment import Alignment, Matcher
 
@@ -16,7 +16,7 @@ from vpr.matching.alignment import Alignment, Matcher
 class Query:
     frame: Frame
     place: Place  # As it will be kept.
-    notes: Notes
+    notes: PlaceNotes
     step: float  # The progress since this camera's last keyframe.
     view: View
     vector: np.ndarray  # In that view, like the matcher.
@@ -28,14 +28,14 @@ class Query:
 class Shortlist:
     """Best aligned first. The first `count` are the candidates; the rest only show what chance can do."""
 
-    places: list[Remembered]
+    places: list[CachedPlace]
     alignments: list[Alignment]
     similarities: np.ndarray  # The cosine of each with the query ...
     mutual: np.ndarray  # ... and with each other, all without the environment's mean.
     count: int
 
     @property
-    def candidates(self) -> list[Remembered]:
+    def candidates(self) -> list[CachedPlace]:
         return self.places[: self.count]
 
     @property

@@ -11,7 +11,7 @@ from vpr.matching.constraint import Constraint
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class GateReason:
     """The gate that decided a frame. `text` has a place for the value and one for the limit."""
 
     gate: str

@@ -15,11 +15,11 @@ from vpr.encoding.description import Description
 from vpr.loops.ego_mask import EgoMask
 from vpr.loops.filter import Filter
 from vpr.loops.keyframes import LONGEST_STEP, Keyframe, Step, step_from
-from vpr.loops.memory import Memory
+from vpr.loops.place_cache import PlaceCache
 from vpr.loops.proposal import Proposer
 from vpr.loops.query import Query
 from vpr.loops.recency import MAX_RECENT, Recency
-from vpr.loops.result import Verdict
+from vpr.loops.result import GateReason
 from vpr.loops.views import UPRIGHT, View, ViewSearch, describe_view
 from vpr.matching.alignment import Matcher
 from vpr.matching.features import Features
@@ -47,12 +47,17 @@ class Prepared:
 
 class Sensor:
     def __init__(
-        self, name: str, database: PlaceDatabase, memory: Memory, settings: LoopSettings, twists: Counter[int]
+        self,
+        name: str,
+        database: PlaceDatabase,
+        cache: PlaceCache,
+        settings: LoopSettings,
+        twists: Counter[int],
     ) -> None:
-        self.name, self._database, self._memory, self._settings = name, database, memory, settings
+        self.name, self._database, self._cache, self._settings = name, database, cache, settings
         self._encoder = database.encoder
         mean, seen = map(database.load_state, self._state_keys[:2])
-        self.proposer, self.mask = Proposer(database, memory, mean, json.loads(seen or "0")), EgoMask()
+        self.proposer, self.mask = Proposer(database, cache, mean, json.loads(seen or "0")), EgoMask()
         self.recency, self.views = Recency(settings), ViewSearch(settings, twists)
         self.filter = Filter(database.encoder.loop_weights.dynamics)
         self.progress: float | None = None  # The body's, at this camera's last keyframe.
@@ -76,14 +81,14 @@ class Sensor:
         self.mask = EgoMask(self._database.load_state(self._state_keys[2]))
         newest = islice(self._database.newest(last.recording), MAX_RECENT)
         for place in reversed(list(takewhile(lambda place: self.recency.may_hide(place, last), newest))):
-            remembered = self._memory.recall(place)
-            is_own = remembered.notes.sensor == self.name
-            self.recency.advance(place, complex(*remembered.notes.slide) if is_own else 0)
+            cached = self._cache.recall(place)
+            is_own = cached.notes.sensor == self.name
+            self.recency.advance(place, complex(*cached.notes.slide) if is_own else 0)
             if is_own:
-                self.recency.add(remembered, self._database.vectors(place.key)[0])
+                self.recency.add(cached, self._database.vectors(place.key)[0])
                 self.progress = place.progress
-                if remembered.landmarks is not None:
-                    self._keyframes.append(Keyframe(remembered.landmarks, None, place.pose))
+                if cached.landmarks is not None:
+                    self._keyframes.append(Keyframe(cached.landmarks, None, place.pose))
 
     def reset(self) -> None:
         self.filter.clear()
@@ -98,23 +103,23 @@ class Sensor:
             notes.append(INTERLEAVED)
         return notes
 
-    def keyframe(self, prepared: Prepared) -> tuple[Prepared, Step] | Verdict:
+    def keyframe(self, prepared: Prepared) -> tuple[Prepared, Step] | GateReason:
         """The frame without what travels with the camera, and its step; or why it is no keyframe."""
         whole = prepared.matcher.landmarks
         if (hidden := self.mask.find(whole)) is not None:
             matcher = Matcher(whole.without(hidden))
         else:
             matcher = prepared.matcher
-        step: Step | Verdict = Step()
+        step: Step | GateReason = Step()
         if self._keyframes:
             step = step_from(self._keyframes[-1], prepared.keyframe, matcher, self._settings)
         if isinstance(step, Step) and self._parked and self._since_parked < _PASSER_BY:
             # Whatever crossed the view has gone, and the robot is where it was.
             again = step_from(self._parked, prepared.keyframe, matcher, self._settings)
-            if isinstance(again, Verdict):
+            if isinstance(again, GateReason):
                 self._keyframes.append(self._parked)
                 step = again
-        if isinstance(step, Verdict):
+        if isinstance(step, GateReason):
             self._standing += 1
             if self._standing >= _PARKED:
                 self._parked, self._since_parked = self._keyframes[-1], 0.0

@@ -19,7 +19,7 @@ from vpr.features.landmarks import Landmarks
 from vpr.features.rootsift import Scale
 from vpr.graph.graph import PoseGraph
 from vpr.matching.alignment import Matcher
-from vpr.matching.bundle import Placed, adjust, pair_up
+from vpr.matching.bundle import PosedView, adjust, pair_up
 from vpr.matching.consistency import judge
 from vpr.matching.descriptors import Matches
 from vpr.matching.features import Features
@@ -66,12 +66,12 @@ def _view_against_itself() -> tuple[Features, Matches, np.ndarray]:
     pixels, ones = 4.0 * np.indices((8, 8)).reshape(2, -1).T, np.ones(64, np.uint8)
     view = Features(Keypoints(pixels, ones, ones, np.eye(64, dtype=np.int8)), np.full(4, 50.0), (100, 100))
     matches = Matches(np.arange(64), np.arange(64), np.zeros(64, np.float32))
-    return view, matches, pair_up(view, [Placed(view)], [matches])
+    return view, matches, pair_up(view, [PosedView(view)], [matches])
 
 
 def _adjust_bundle() -> None:
     view, _, pairs = _view_against_itself()
-    adjust(view, [Placed(view)], pairs, np.eye(4), 1)
+    adjust(view, [PosedView(view)], pairs, np.eye(4), 1)
 
 
 def _judge_matches() -> None:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from vpr.geometry import invert, rotation_angle
-from vpr.matching.bundle import INLIER, RATIO, VIEW, Placed, Solution, adjust, ours, theirs
+from vpr.matching.bundle import INLIER, RATIO, VIEW, AdjustedBundle, PosedView, adjust, ours, theirs
 from vpr.matching.consensus import consensus
 from vpr.matching.descriptors import DISTINCT
 from vpr.matching.features import Features, near
@@ -21,7 +21,7 @@ _ORBIT, _SAME = 0.4, 0.02  # Radians.
 _UNREPEATED = 3
 
 
-def fit_pose(query: Features, views: Sequence[Placed], pairs: np.ndarray) -> Solution | None:
+def fit_pose(query: Features, views: Sequence[PosedView], pairs: np.ndarray) -> AdjustedBundle | None:
     """A narrow or repetitive view fits several poses. Those that cannot be ruled out widen the covariance."""
     if (rough := _rough_pose(views, pairs, 0)) is None and len(views) == 1:
         return None
@@ -51,18 +51,18 @@ def fit_pose(query: Features, views: Sequence[Placed], pairs: np.ndarray) -> Sol
     return best
 
 
-def _best(solutions: list[Solution]) -> Solution | None:
+def _best(solutions: list[AdjustedBundle]) -> AdjustedBundle | None:
     sound = (one for one in solutions if one.support >= _FEWEST and np.abs(one.covariance).max() < 1e9)
     return max(sound, key=lambda solution: solution.support, default=None)
 
 
-def _is_sharp(solution: Solution) -> bool:
+def _is_sharp(solution: AdjustedBundle) -> bool:
     """Against the view that fixes it best."""
     variances = solution.covariance.diagonal().reshape(-1, 8)
     return bool(variances[1:, 3:6].sum(axis=1).min() < _FIRM_RADIANS**2)
 
 
-def _orbits(solution: Solution, pairs: np.ndarray) -> Iterator[np.ndarray]:
+def _orbits(solution: AdjustedBundle, pairs: np.ndarray) -> Iterator[np.ndarray]:
     """Poses to either side around the points, the way that is least sure: a plane's tilt may be mirrored."""
     rows = np.flatnonzero((solution.errors < INLIER) & (solution.inverse_depths > 0))
     if len(rows):
@@ -76,7 +76,7 @@ def _orbits(solution: Solution, pairs: np.ndarray) -> Iterator[np.ndarray]:
             yield solution.poses[0] @ orbit
 
 
-def _is_firm(solution: Solution, pairs: np.ndarray) -> bool:
+def _is_firm(solution: AdjustedBundle, pairs: np.ndarray) -> bool:
     distinct = solution.errors[pairs[:, RATIO] < DISTINCT]
     return _is_sharp(solution) and int(np.count_nonzero(distinct < INLIER)) > _FIRM_SHARE * len(distinct)
 
@@ -86,7 +86,7 @@ def _difference(pose: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.concatenate([change[:3, 3], cv2.Rodrigues(change[:3, :3])[0].ravel()])
 
 
-def _rough_pose(views: Sequence[Placed], pairs: np.ndarray, attempt: int) -> np.ndarray | None:
+def _rough_pose(views: Sequence[PosedView], pairs: np.ndarray, attempt: int) -> np.ndarray | None:
     """The query in the views' common frame, from the side that has more depths."""
     if len(pairs) < _FEWEST:
         return None

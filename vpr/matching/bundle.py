@@ -35,7 +35,7 @@ _HELD, _FREE, _UNUSED = 1e12 * np.eye(6), 1e-6 * np.eye(6), np.eye(2)
 _X, _Y, _SIGMA, _DEPTH, _WEIGHT, _SEEN, POINT, PARTNER, VIEW, RATIO = 0, 1, 2, 3, 4, 5, 10, 11, 12, 13
 
 
-class Placed(NamedTuple):
+class PosedView(NamedTuple):
     """A view, and what is known of its camera's pose in some frame."""
 
     features: Features
@@ -43,7 +43,7 @@ class Placed(NamedTuple):
     information: np.ndarray = _HELD
 
 
-class Solution(NamedTuple):
+class AdjustedBundle(NamedTuple):
     poses: np.ndarray  # The anchor in the common frame, and then in each view.
     covariance: np.ndarray  # Eight rows for each.
     errors: np.ndarray  # Each pair's chi-squared.
@@ -69,7 +69,7 @@ def theirs(pairs: np.ndarray) -> np.ndarray:
     return pairs[:, _SEEN:POINT]
 
 
-def pair_up(anchor: Features, views: Sequence[Placed], matches: Sequence[Matches]) -> np.ndarray:
+def pair_up(anchor: Features, views: Sequence[PosedView], matches: Sequence[Matches]) -> np.ndarray:
     """A row for each match, most distinct first."""
     pairs, start = np.empty((sum(len(found.ours) for found in matches), 14)), 0
     for number, (view, found) in enumerate(zip(views, matches, strict=True), 1):
@@ -87,12 +87,12 @@ def pair_up(anchor: Features, views: Sequence[Placed], matches: Sequence[Matches
 
 def adjust(
     anchor: Features,
-    views: Sequence[Placed],
+    views: Sequence[PosedView],
     pairs: np.ndarray,
     pose: np.ndarray | None,
     slack: float,
     sturdy: bool = True,
-) -> Solution:
+) -> AdjustedBundle:
     """From `pose`, the anchor in the common frame; without one, that frame is the anchor's own.
 
     `slack` is how many sigmas off the pairs may be at first. A `sturdy` covariance leaves out the most
@@ -103,7 +103,7 @@ def adjust(
     depths = anchor.depths, *(view.features.depths for view in views)
     shared = np.array([one.shared if one else _UNUSED for one in depths])
     order = np.argsort(pairs[:, POINT].astype(np.int16), kind="stable")
-    return Solution(*_adjust(pairs, order, priors, information, shared, float(slack), sturdy))
+    return AdjustedBundle(*_adjust(pairs, order, priors, information, shared, float(slack), sturdy))
 
 
 @float_kernel

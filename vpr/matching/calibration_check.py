@@ -14,9 +14,9 @@ from vpr.geometry import as_pose, invert, rotation_angle
 from vpr.matching import hand_eye
 from vpr.matching.depths import has_range, is_stereo, measure_depths
 from vpr.matching.features import Features
-from vpr.matching.hand_eye import LEVER, ROTATION, Fit, Ratio, Step
+from vpr.matching.hand_eye import LEVER, ROTATION, HandEyeFit, MotionPair, ScaleRatio
 from vpr.matching.solver import PoseSolver
-from vpr.matching.stored import Calibration
+from vpr.matching.stored import PlaceCalibration
 
 _STRIDE = 0.25  # Metres plus radians of odometry in a step ...
 _PATIENCE = 8  # ... or this many keyframes.
@@ -39,7 +39,7 @@ _NEAREST_SCENE = 0.05  # Metres.
 _LINK_FROM_OPTICAL = as_pose([0, 0, 0, -0.5, 0.5, -0.5, 0.5])
 
 
-class Verdict(NamedTuple):
+class CheckedCalibration(NamedTuple):
     """What may be measured in a frame."""
 
     features: Features | None  # None: no pose. They have depths only if those can be trusted.
@@ -56,12 +56,12 @@ class _Anchor:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class _Findings:
-    scale: Ratio | None = None
-    turn: Ratio | None = None
+    scale: ScaleRatio | None = None
+    turn: ScaleRatio | None = None
     turn_noise: float = 1.0
     erratic: bool = False  # The odometry is too rough to test anything.
-    stated: Fit | None = None  # From the mount as it was given.
-    mount: Fit | None = None  # From the one to use; None if there is none, or it is contradicted.
+    stated: HandEyeFit | None = None  # From the mount as it was given.
+    mount: HandEyeFit | None = None  # From the one to use; None if there is none, or it is contradicted.
 
 
 class CalibrationCheck:
@@ -87,7 +87,7 @@ class CalibrationCheck:
         self._mount: np.ndarray | None = None
         self._mount_moves = self._has_odometry = self._odometry_turns = False
         self._anchor: _Anchor | None = None
-        self._steps: list[Step] = []
+        self._steps: list[MotionPair] = []
         self._focal_votes = 0  # Turns that the images fit better with the stated focal length, less the rest.
         self._stride, self._since_anchor, self._since_step = _STRIDE, 0, 0
 
@@ -116,31 +116,31 @@ class CalibrationCheck:
                 self._measure(self._anchor, features, odometry)
         self._anchor, self._since_anchor = _Anchor(features, frame.pose.copy()), 0
 
-    def verdict(self, frame: Frame, features: Features) -> Verdict:
+    def verdict(self, frame: Frame, features: Features) -> CheckedCalibration:
         assert frame.camera
         if not self.settings.check_calibration:
-            return Verdict(features)
+            return CheckedCalibration(features)
         if objection := self._intrinsics_objection(frame.camera, frame.image.shape):
-            return Verdict(None, objection)
+            return CheckedCalibration(None, objection)
         if not has_range(frame):
-            return Verdict(features)
+            return CheckedCalibration(features)
         if (scale := self._scale(frame.camera)) and scale != 1 and features.depths:
             features = features.with_depths(features.depths.scaled(scale))
         objection = self._range_objection(frame, features) or ("" if scale else self._scale_objection(frame))
-        return Verdict(features.with_depths(None) if objection else features, objection)
+        return CheckedCalibration(features.with_depths(None) if objection else features, objection)
 
-    def calibration(self, frame: Frame) -> Calibration:
+    def calibration(self, frame: Frame) -> PlaceCalibration:
         """What holds so far, for the places that the camera has made."""
         camera, found = frame.camera, self._findings
         assert camera
         if not self.settings.check_calibration:
-            return Calibration(frame.sensor, mount=camera.body_from_camera)
+            return PlaceCalibration(frame.sensor, mount=camera.body_from_camera)
         mount = self.mount(camera)
         if found.stated is None and not self._mount_moves and self._odometry_turns:
             mount = self._mount  # It is not tested yet, and may be.
         # In powers of two, so that stored places seldom need it changed.
         noise = 2.0 ** round(math.log2(max(1.0, found.mount.noise.max()))) if found.mount else 1.0
-        return Calibration(
+        return PlaceCalibration(
             frame.sensor,
             usable=not self._intrinsics_objection(camera, frame.image.shape),
             mount=mount,
@@ -341,7 +341,7 @@ class CalibrationCheck:
             rival = self._solver.solve(*(one.zoomed(1 / turn.value) for one in both)).constraint
             lead = seen.inliers - (rival.inliers if rival else 0)
             self._focal_votes += int(np.sign(lead)) * (abs(lead) > 0.05 * seen.inliers)
-        self._steps.append(Step(odometry, seen))
+        self._steps.append(MotionPair(odometry, seen))
         self._conclude()
 
     def _conclude(self) -> None:
@@ -369,7 +369,7 @@ class CalibrationCheck:
             del steps[int(best.leverages[: _MOST_STEPS // 2].argmin())]
 
 
-def _refuted(fit: Fit) -> tuple[bool, bool]:
+def _refuted(fit: HandEyeFit) -> tuple[bool, bool]:
     return fit.exceeds(ROTATION, _OTHER_ROTATION), fit.exceeds(LEVER, _OTHER_LEVER)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vpr.features.keypoints import LEVELS, STEP, Keypoints, find_keypoints
-from vpr.matching.views import View
+from vpr.matching.views import CalibratedImage
 
 _SIGMAS = np.hypot(0.3 * STEP ** np.arange(LEVELS + 1), 0.4)  # Pixels, for a keypoint of each level.
 _NEAR = 3  # Sigmas from the horizon.
@@ -40,7 +40,7 @@ class Features:
     depths: Depths | None = None
 
     @classmethod
-    def of(cls, view: View) -> "Features":
+    def of(cls, view: CalibratedImage) -> "Features":
         keypoints, (height, width) = find_keypoints(view.image), view.image.shape
         pinhole = np.concatenate([view.focal, view.centre])
         return cls(keypoints, pinhole, (width, height))

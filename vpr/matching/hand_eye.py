@@ -22,12 +22,12 @@ _CLEAR_TURN = math.radians(3)
 ROTATION, LEVER, SCALE = slice(0, 3), slice(3, 6), 6
 
 
-class Step(NamedTuple):
+class MotionPair(NamedTuple):
     odometry: np.ndarray  # The body's later pose in its earlier one ...
     seen: Constraint  # ... and the camera's.
 
 
-class Ratio(NamedTuple):
+class ScaleRatio(NamedTuple):
     """What the odometry measures over what the camera does."""
 
     value: float
@@ -41,7 +41,7 @@ class Ratio(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Fit:
+class HandEyeFit:
     mount: np.ndarray  # Where the fit began.
     change: np.ndarray  # What it adds: a rotation vector and metres in the body's axes; then the scale.
     covariance: np.ndarray
@@ -49,13 +49,13 @@ class Fit:
     misfit: float  # The usual residual, over the usual length of a step.
     leverages: np.ndarray  # How much each step adds to the others.
 
-    def scale(self, lever_sigma: float) -> Ratio:
+    def scale(self, lever_sigma: float) -> ScaleRatio:
         """On a circle a scale looks like a lever, so the given lever is held unless the steps refute it."""
         weights = np.linalg.inv(self.covariance[LEVER, LEVER] + lever_sigma**2 * np.eye(3))
         lever, coupling = self.change[LEVER], self.covariance[SCALE, LEVER]
         gain = coupling @ weights * (lever @ weights @ lever < 11.3)  # Chi-squared of three, at 99%.
         variance = self.covariance[SCALE, SCALE] - gain @ coupling
-        return Ratio(self.change[SCALE] - gain @ lever, math.sqrt(variance))
+        return ScaleRatio(self.change[SCALE] - gain @ lever, math.sqrt(variance))
 
     def exceeds(self, part: slice, limit: float) -> bool:
         """Whether the change is surely over the limit, in some direction that the motion has tested."""
@@ -85,7 +85,7 @@ def is_clear_turn(metres: np.ndarray | float, radians: np.ndarray | float, noise
     return radians > np.maximum(_CLEAR_TURN, 4 * noise * expected_error(metres, radians)[..., 1])
 
 
-def turn_ratio(steps: Sequence[Step], noise: float) -> Ratio | None:
+def turn_ratio(steps: Sequence[MotionPair], noise: float) -> ScaleRatio | None:
     """No mount changes an angle, but a wrong focal length does. None until there are a few clear turns."""
     poses = np.array([(step.odometry, step.seen.pose) for step in steps])
     told, seen = (np.linalg.norm(_vectors(poses[:, side]), axis=1) for side in (0, 1))
@@ -96,10 +96,10 @@ def turn_ratio(steps: Sequence[Step], noise: float) -> Ratio | None:
     ratios = told[clear] / seen[clear]
     value = float(np.median(ratios))
     spread = max(1.5 * np.median(np.abs(ratios - value)), np.median(errors[clear] / seen[clear]))
-    return Ratio(value, 1.25 * spread / math.sqrt(clear.sum()))
+    return ScaleRatio(value, 1.25 * spread / math.sqrt(clear.sum()))
 
 
-def fit(steps: Sequence[Step], mount: np.ndarray, lengths_only: bool = False) -> Fit:
+def fit(steps: Sequence[MotionPair], mount: np.ndarray, lengths_only: bool = False) -> HandEyeFit:
     """Robust Gauss-Newton. The lengths of steps are all that odometry without rotations can give."""
     odometry, seen = np.array([step.odometry for step in steps]), np.array([s.seen.pose for s in steps])
     told = np.stack([odometry[:, :3, 3], _vectors(odometry)], axis=1)  # Step, translation or rotation, xyz.
@@ -146,7 +146,7 @@ def fit(steps: Sequence[Step], mount: np.ndarray, lengths_only: bool = False) ->
         found[:3, 3] += update[LEVER]
         scale += update[SCALE]
     misfit = np.median(sizes[:, 0]) / (np.median(lengths) + 1e-9)
-    return Fit(
+    return HandEyeFit(
         mount, _change(mount, found, scale), covariance, noise, misfit, (parts * covariance).sum((1, 2))
     )
 

@@ -12,7 +12,7 @@ from vpr.geometry import invert
 from vpr.matching import triangulation, views
 from vpr.matching.calibration_check import CalibrationCheck
 from vpr.matching.features import Features
-from vpr.matching.stored import Calibration
+from vpr.matching.stored import PlaceCalibration
 from vpr.matching.triangulation import Neighbour
 
 
@@ -23,7 +23,7 @@ class Observation:
     stated: Features  # With the depths that the frame states.
     features: Features | None  # With those that can be trusted; None if the intrinsics cannot.
     objection: str
-    calibration: Calibration
+    calibration: PlaceCalibration
     check: CalibrationCheck
     earlier: tuple[tuple[Features, np.ndarray], ...]  # The last keyframes and their poses, newest first.
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from vpr.geometry import invert, rotation_angle
-from vpr.matching.bundle import INLIER, RATIO, Placed, adjust, ours, theirs
+from vpr.matching.bundle import INLIER, RATIO, PosedView, adjust, ours, theirs
 from vpr.matching.descriptors import DISTINCT
 from vpr.matching.features import Features
 from vpr.matching.matrices import largest_sigma
@@ -143,7 +143,7 @@ def _refine(
         direction * (_BASELINE if ahead else -_BASELINE) / np.linalg.norm(direction),
     )
     pose = invert(pose)
-    solution = adjust(first, [Placed(second, pose, along(pose, _BASELINE / 100))], pairs, None, 2)
+    solution = adjust(first, [PosedView(second, pose, along(pose, _BASELINE / 100))], pairs, None, 2)
     pose, covariance = solution.poses[1], solution.pose_covariance(1)
     length = np.linalg.norm(pose[:3, 3])
     spreads = largest_sigma(covariance[3:, 3:]), largest_sigma(covariance[:3, :3]) / length

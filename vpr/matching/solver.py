@@ -17,8 +17,8 @@ from vpr.matching.bundle import (
     RATIO,
     SURPRISING,
     VIEW,
-    Placed,
-    Solution,
+    AdjustedBundle,
+    PosedView,
     ours,
     pair_up,
     theirs,
@@ -42,14 +42,14 @@ _USUAL_ERROR, _MISFITS = 0.6, (0.5, 3.0)
 _SIGMA_LIMITS, _SIGMA_SHARE = (0.1, 0.25), 0.03  # Metres, and the share of the scene's depth between them.
 
 
-class Located(NamedTuple):
+class PoseEstimate(NamedTuple):
     finding: Finding = Finding.UNKNOWN
     pose: np.ndarray | None = None  # The query in the views' common frame.
     constraints: Sequence[Constraint | None] = ()  # For each view, if there is a pose.
     vagueness: float = math.inf  # How near the pose comes to being refused: 1 at the limit.
 
 
-Outcome = TypeVar("Outcome", Located, Measurement)
+Outcome = TypeVar("Outcome", PoseEstimate, Measurement)
 
 
 def matched(query: Features, place: Features, roll: int = 0) -> Matches:
@@ -74,15 +74,17 @@ class PoseSolver:
         matches = matched(query, place)
         if max(query.points, place.points) < self.settings.min_inliers:
             return self.without_scale(query, place, matches)
-        located = self.locate(query, [Placed(place)], [matches])
+        located = self.locate(query, [PosedView(place)], [matches])
         return Measurement(located.finding, located.constraints[0] if located.constraints else None)
 
-    def locate(self, query: Features, views: Sequence[Placed], matches: Sequence[Matches]) -> Located:
+    def locate(self, query: Features, views: Sequence[PosedView], matches: Sequence[Matches]) -> PoseEstimate:
         """The query's metric pose from all the views together."""
         useful = [_most_useful(view.features, one) for view, one in zip(views, matches, strict=True)]
         return self._either_motion(partial(self._locate, query, views), pair_up(query, views, useful))
 
-    def persist(self, query: Features, views: Sequence[Placed], matches: Sequence[Matches]) -> Located:
+    def persist(
+        self, query: Features, views: Sequence[PosedView], matches: Sequence[Matches]
+    ) -> PoseEstimate:
         """`locate`, and failing that again with more matches."""
         located = self.locate(query, views, matches)
         if located.constraints or located.finding is Finding.CONTRADICTED:
@@ -92,7 +94,7 @@ class PoseSolver:
         return again if again.constraints else located
 
     def without_scale(self, query: Features, place: Features, matches: Matches) -> Measurement:
-        pairs = pair_up(query, [Placed(place)], [matches.only(slice(2 * _MATCHES))])
+        pairs = pair_up(query, [PosedView(place)], [matches.only(slice(2 * _MATCHES))])
         return self._either_motion(partial(self._without_scale, query, place), pairs)
 
     def _either_motion(
@@ -107,11 +109,11 @@ class PoseSolver:
         return second if second.finding is Finding.CONFIRMED else first
 
     def _locate(
-        self, query: Features, views: Sequence[Placed], pairs: np.ndarray
-    ) -> tuple[Located, np.ndarray]:
+        self, query: Features, views: Sequence[PosedView], pairs: np.ndarray
+    ) -> tuple[PoseEstimate, np.ndarray]:
         least = self.settings.min_inliers
         if len(pairs) < least or (solution := fit_pose(query, views, pairs)) is None:
-            return Located(), np.zeros(len(pairs), bool)
+            return PoseEstimate(), np.zeros(len(pairs), bool)
         numbers, fits = pairs[:, VIEW].astype(int), solution.errors < INLIER
         counts = np.bincount(numbers[fits], minlength=len(views) + 1)
         # Their poses are from another lap or frame. The view that fits best is taken at its word.
@@ -124,7 +126,7 @@ class PoseSolver:
         needed = least if len(unguided) == len(inliers) else _WITH_GUIDED * least
         support = min(_keypoints(inliers), _keypoints(deep) / _WITH_DEPTH)
         if support < needed or _keypoints(unguided) < _FEW * least:
-            return Located(), fits
+            return PoseEstimate(), fits
         findings = set()
         for number in np.flatnonzero(2 * counts >= counts.max()).tolist():
             own, place = numbers == number, views[number - 1].features
@@ -132,7 +134,9 @@ class PoseSolver:
                 judge(query, place, pairs[own], fits[own], _FEW * least, self.settings.min_agreement)
             )
         if Finding.CONFIRMED not in findings:
-            return Located(Finding.UNKNOWN if Finding.UNKNOWN in findings else Finding.CONTRADICTED), fits
+            return PoseEstimate(
+                Finding.UNKNOWN if Finding.UNKNOWN in findings else Finding.CONTRADICTED
+            ), fits
         depth = 1 / np.sort(np.maximum(ours(deep)[:, 3], theirs(deep)[:, 3]))[len(deep) // 2]
         vagueness = [self._vagueness(solution.pose_covariance(view), depth) for view in range(len(counts))]
         constraints: list[Constraint | None] = [None] * len(views)
@@ -140,9 +144,11 @@ class PoseSolver:
             if count >= min(_FEW * least, counts.max()) and vagueness[view] <= 1:
                 constraints[view - 1] = _constraint(solution, view, count)
         if vagueness[0] > 1 or not any(constraints):
-            return Located(Finding.CONFIRMED), fits
+            return PoseEstimate(Finding.CONFIRMED), fits
         scarcity = _WITH_DEPTH * needed / len(deep)
-        return Located(Finding.CONFIRMED, solution.poses[0], constraints, max(vagueness[0], scarcity)), fits
+        return PoseEstimate(
+            Finding.CONFIRMED, solution.poses[0], constraints, max(vagueness[0], scarcity)
+        ), fits
 
     def _vagueness(self, covariance: np.ndarray, depth: float) -> float:
         """A pose's sigmas, as a share of their limits."""
@@ -178,7 +184,7 @@ def _most_useful(place: Features, matches: Matches) -> Matches:
     return matches.only(slice(_MATCHES))
 
 
-def _constraint(solution: Solution, view: int, inliers: int) -> Constraint:
+def _constraint(solution: AdjustedBundle, view: int, inliers: int) -> Constraint:
     pose = solution.poses[view]
     sizes = math.hypot(*pose[:3, 3].tolist()), rotation_angle(pose)
     floor = [least**2 + (_FLOOR_SHARE * size) ** 2 for least, size in zip(_FLOOR, sizes, strict=True)]

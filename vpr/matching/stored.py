@@ -28,7 +28,7 @@ _PICTURE_HEADER = struct.Struct("<B4dB")  # The lens model, fx fy cx cy, and how
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Calibration:
+class PlaceCalibration:
     sensor: str = ""
     usable: bool = True  # Whether the intrinsics hold.
     mount: np.ndarray | None = None  # The camera in the body, unless it is unknown or contradicted ...
@@ -42,9 +42,9 @@ class Calibration:
 
     @staticmethod
     @lru_cache(maxsize=64)
-    def from_bytes(data: bytes) -> "Calibration":
+    def from_bytes(data: bytes) -> "PlaceCalibration":
         fields = json.loads(data)
-        return Calibration(**fields | {"mount": fields["mount"] and np.reshape(fields["mount"], (4, 4))})
+        return PlaceCalibration(**fields | {"mount": fields["mount"] and np.reshape(fields["mount"], (4, 4))})
 
 
 def pack_features(features: Features, budget: int) -> bytes:

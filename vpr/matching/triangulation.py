@@ -9,7 +9,17 @@ import numpy as np
 from vpr.features import steerable
 from vpr.geometry import invert, rotation_angle
 from vpr.matching import hand_eye
-from vpr.matching.bundle import INLIER, POINT, RATIO, SURPRISING, VIEW, Placed, Solution, adjust, pair_up
+from vpr.matching.bundle import (
+    INLIER,
+    POINT,
+    RATIO,
+    SURPRISING,
+    VIEW,
+    AdjustedBundle,
+    PosedView,
+    adjust,
+    pair_up,
+)
 from vpr.matching.consistency import without_own_body
 from vpr.matching.descriptors import DISTINCT, PROBED, STRONGEST, Matches, match, overlap
 from vpr.matching.features import Depths, Features
@@ -39,8 +49,8 @@ class Neighbour(NamedTuple):
         metres = self.travelled if self.travelled > straight else straight
         return self.noise * hand_eye.expected_error(metres, rotation_angle(self.pose))
 
-    def placed(self) -> Placed:
-        return Placed(self.features, self.pose, np.diag(self.sigmas().repeat(3) ** -2))
+    def placed(self) -> PosedView:
+        return PosedView(self.features, self.pose, np.diag(self.sigmas().repeat(3) ** -2))
 
 
 def doubling(nearest_first: Iterable[object]) -> Iterator:
@@ -110,10 +120,10 @@ def _turned(features: Features, pose: np.ndarray, count: int | None) -> np.ndarr
     return steerable.turned(features.keypoints.descriptors[:count], round(angle / math.tau * steerable.TURNS))
 
 
-def _by_length(features: Features, neighbour: Neighbour, matches: Matches) -> Placed | None:
+def _by_length(features: Features, neighbour: Neighbour, matches: Matches) -> PosedView | None:
     """Without a mount, odometry says only how far the camera went."""
     motion = relative_motion(
-        features, neighbour.features, pair_up(features, [Placed(neighbour.features)], [matches])
+        features, neighbour.features, pair_up(features, [PosedView(neighbour.features)], [matches])
     )
     if motion is None or math.isinf(motion.rotation_sigma) or not motion.direction.any():
         return None
@@ -121,7 +131,7 @@ def _by_length(features: Features, neighbour: Neighbour, matches: Matches) -> Pl
     pose[:3, :3] = motion.rotation.T
     pose[:3, 3] = -motion.direction @ motion.rotation * np.linalg.norm(neighbour.pose[:3, 3])
     sigma = math.hypot(neighbour.sigmas()[0], _LEVER * rotation_angle(pose))
-    return Placed(neighbour.features, pose, along(pose, sigma))
+    return PosedView(neighbour.features, pose, along(pose, sigma))
 
 
 def _is_same_shape(told: list[np.ndarray], seen: list[np.ndarray]) -> bool:
@@ -130,7 +140,7 @@ def _is_same_shape(told: list[np.ndarray], seen: list[np.ndarray]) -> bool:
     return bool(np.abs(first - second).max() < _SAME_SHAPE * second.max())
 
 
-def _depths(count: int, pairs: np.ndarray, agreeing: np.ndarray, solution: Solution) -> Depths | None:
+def _depths(count: int, pairs: np.ndarray, agreeing: np.ndarray, solution: AdjustedBundle) -> Depths | None:
     points, seen = pairs[:, POINT].astype(int), np.zeros(count, bool)
     seen[points[agreeing]] = True
     rows = np.flatnonzero(seen[points] & (solution.information > 0))

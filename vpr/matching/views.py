@@ -27,7 +27,7 @@ class Lens(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class View:
+class CalibratedImage:
     image: np.ndarray  # uint8 grey.
     focal: np.ndarray  # x, y
     centre: np.ndarray
@@ -66,13 +66,13 @@ def real_pixels(camera: Camera, image: np.ndarray) -> np.ndarray | None:
     return None if _is_ideal(lens) else _source_pixels(lens, _NO_TURN, _ideal(lens, shape), shape)
 
 
-def undistorted(image: np.ndarray, lens: Lens) -> View:
+def undistorted(image: np.ndarray, lens: Lens) -> CalibratedImage:
     return _resampled(image, lens, _NO_TURN, _ideal(lens, image.shape), image.shape)
 
 
 def rectified(
     left: tuple[np.ndarray, Lens], right: tuple[np.ndarray, Lens], left_from_right: np.ndarray
-) -> tuple[View, View, np.ndarray]:
+) -> tuple[CalibratedImage, CalibratedImage, np.ndarray]:
     """Two parallel views, and the second's position in the first, which lies along x or along y."""
     baseline = left_from_right[:3, 3]
     axis = int(np.argmax(np.abs(baseline[:2])))
@@ -116,11 +116,11 @@ def _ideal(lens: Lens, shape: tuple[int, ...]) -> tuple[float, ...]:
 
 def _resampled(
     image: np.ndarray, lens: Lens, turn: tuple[float, ...], ideal: tuple[float, ...], shape: tuple[int, ...]
-) -> View:
+) -> CalibratedImage:
     if not (_is_ideal(lens) and lens.pinhole == ideal and image.shape == shape and math.hypot(*turn) < 1e-8):
         source = _source_pixels(lens, turn, ideal, shape)
         image = cv2.remap(image, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
-    return View(image, np.array(ideal[:2]), np.array(ideal[2:]), cv2.Rodrigues(np.array(turn))[0])
+    return CalibratedImage(image, np.array(ideal[:2]), np.array(ideal[2:]), cv2.Rodrigues(np.array(turn))[0])
 
 
 @lru_cache(maxsize=16)  # Three for each stereo camera of a rig.

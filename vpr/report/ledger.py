@@ -15,7 +15,7 @@ LEDGER, _LOCK = ".vpr-results", ".vpr-lock"
 _DIGESTED_BYTES = 16 << 20  # Larger files are not the kind that one edits in place.
 
 
-class Entry(NamedTuple):
+class LedgerEntry(NamedTuple):
     of_run: str = ""  # The command, if the folder's config.yaml describes this file.
     digest: str = ""  # Empty until the command has ended.
 
@@ -28,13 +28,13 @@ def _digest(path: Path) -> str:
         return xxh3_64_hexdigest(file.read(_DIGESTED_BYTES), path.stat().st_size)
 
 
-def read_ledger(folder: Path) -> dict[str, Entry]:
+def read_ledger(folder: Path) -> dict[str, LedgerEntry]:
     file = folder / LEDGER
     lines = file.read_text("utf-8", "replace").splitlines() if file.is_file() else []
-    return {name: Entry(*rest[:2]) for name, *rest in (line.split("\t") for line in lines)}
+    return {name: LedgerEntry(*rest[:2]) for name, *rest in (line.split("\t") for line in lines)}
 
 
-def _write_ledger(folder: Path, entries: dict[str, Entry]) -> None:
+def _write_ledger(folder: Path, entries: dict[str, LedgerEntry]) -> None:
     text = "".join("\t".join((name, *entry)) + "\n" for name, entry in sorted(entries.items()))
     (folder / LEDGER).unlink(missing_ok=True)
     (folder / LEDGER).write_text(text, "utf-8")
@@ -56,7 +56,7 @@ def claim(folder: Path) -> None:
 
 def enter(folder: Path, files: Collection[str], command: str) -> None:
     """Note files that are about to be written, so that they count as ours even after a crash."""
-    entry = Entry(command if "config.yaml" in files else "")
+    entry = LedgerEntry(command if "config.yaml" in files else "")
     _write_ledger(folder, read_ledger(folder) | dict.fromkeys(files, entry))
 
 

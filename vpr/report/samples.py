@@ -17,7 +17,7 @@ from vpr.report.page import image_uri
 from vpr.sampling import Thinned
 
 
-class Spot(NamedTuple):
+class FramePosition(NamedTuple):
     """Where a frame was. NaN marks what is unknown."""
 
     id: float
@@ -28,10 +28,10 @@ class Spot(NamedTuple):
     longitude: float
 
 
-def spot(id: object, pose: np.ndarray | None, gps: GpsFix | None) -> Spot:
+def spot(id: object, pose: np.ndarray | None, gps: GpsFix | None) -> FramePosition:
     x, y, z = [math.nan] * 3 if pose is None else pose[:3, 3].tolist()
     latitude, longitude = (gps.latitude, gps.longitude) if gps else (math.nan, math.nan)
-    return Spot(id if isinstance(id, int) else math.nan, x, y, z, latitude, longitude)
+    return FramePosition(id if isinstance(id, int) else math.nan, x, y, z, latitude, longitude)
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,10 @@ class RunSamples:
         self._database = database
         self.gates: Counter[str] = Counter()
         self.reasons: dict[str, str] = {}  # The latest for each gate.
-        self.track = Thinned[Spot](3000)
+        self.track = Thinned[FramePosition](3000)
         self.scores = Thinned[tuple[float, float, bool]](3000)  # Frame, score, accepted.
         self.vectors = Thinned[tuple[float, np.ndarray]](400)
-        self.loops = Thinned[tuple[Spot, Spot]](1000)
+        self.loops = Thinned[tuple[FramePosition, FramePosition]](1000)
         self.pairs = Thinned[Pair](16)
 
     def add(self, frame: Frame, result: Result, match_is_own: bool) -> None:

@@ -6,12 +6,12 @@ from importlib.util import find_spec
 from itertools import takewhile
 
 from vpr.errors import VprError
-from vpr.ros.link import Link
+from vpr.ros.link import Middleware
 
 _REMEDY = "source its setup.bash, and make a virtual environment with --system-site-packages"
 
 
-def connect(version: int | None, arguments: list[str]) -> Link:
+def connect(version: int | None, arguments: list[str]) -> Middleware:
     """Join the ROS of this version; by default the one that is sourced, else the one that is installed."""
     for argument in takewhile(lambda argument: argument != "--ros-args", arguments):
         if ":=" not in argument:

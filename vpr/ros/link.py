@@ -33,7 +33,7 @@ class Publisher(Protocol):
     def publish(self, message: Any) -> None: ...
 
 
-class Link(Protocol):
+class Middleware(Protocol):
     name: str
 
     def parameters(self) -> dict[str, Any]:

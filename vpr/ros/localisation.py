@@ -16,7 +16,7 @@ from vpr.geometry import as_pose, invert, pose_vector
 from vpr.jobs.live import Stream
 from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Candidate, Result
-from vpr.ros.link import Link, message_class
+from vpr.ros.link import Middleware, message_class
 from vpr.sampling import Thinned
 from vpr.sources.messages import frame_of, pose_of
 
@@ -26,7 +26,7 @@ _UNSTATED_VARIANCES = np.array([1.0] * 3 + [0.1] * 3)  # RViz gives none for z, 
 
 
 class PoseOutputs:
-    def __init__(self, link: Link, detector: LoopDetector) -> None:
+    def __init__(self, link: Middleware, detector: LoopDetector) -> None:
         self._link, self._detector, self._settings = link, detector, detector.settings.node
         self._pose = link.advertise("pose", PoseWithCovarianceStamped, 1000)
         self._state, self._path = link.advertise("state", String, 10), link.advertise("path", Path, 1)

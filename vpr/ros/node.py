@@ -12,7 +12,7 @@ from vpr.jobs.realtime import prepare_for_real_time
 from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Result
 from vpr.ros.health import Health
-from vpr.ros.link import Link
+from vpr.ros.link import Middleware
 from vpr.ros.localisation import Hints, PoseOutputs
 from vpr.ros.outputs import Outputs
 from vpr.ros.topics import choose_inputs
@@ -21,7 +21,7 @@ from vpr.sources.assembly import PendingFrame
 _TICK = 0.2
 
 
-def run_node(link: Link, detector: LoopDetector) -> None:
+def run_node(link: Middleware, detector: LoopDetector) -> None:
     """Until SIGINT or SIGTERM. A second signal does not interrupt the saving: launchers send several."""
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -16,7 +16,7 @@ from vpr.frame import Frame
 from vpr.loops.detector import LoopDetector
 from vpr.loops.result import Candidate, Result
 from vpr.report.fields import match_fields
-from vpr.ros.link import Link
+from vpr.ros.link import Middleware
 from vpr.ros.markers import Markers
 from vpr.sources.assembly import PendingFrame
 
@@ -24,7 +24,7 @@ _PAIR_HEIGHT = 180
 
 
 class Outputs:
-    def __init__(self, link: Link, detector: LoopDetector) -> None:
+    def __init__(self, link: Middleware, detector: LoopDetector) -> None:
         self._link, self._detector, self._drawing = link, detector, Markers()
         self._loops = link.advertise("loops", DiagnosticArray, 1000)
         self._candidates = link.advertise("candidates", DiagnosticArray, 1000)

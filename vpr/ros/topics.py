@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from vpr.config.source import SourceSettings
 from vpr.errors import VprError
-from vpr.ros.link import Link
+from vpr.ros.link import Middleware
 from vpr.sources.calibration import Calibration
 from vpr.sources.camera_info import Note
 from vpr.sources.rig import input_name, listed, rig_calibrations
@@ -33,7 +33,7 @@ class Inputs(NamedTuple):
     calibrations: dict[str, Calibration]
 
 
-def choose_inputs(link: Link, settings: SourceSettings, note: Note) -> Inputs:
+def choose_inputs(link: Middleware, settings: SourceSettings, note: Note) -> Inputs:
     """A setting beats a remapping, which beats a calibration file."""
     if settings.image_topic in ("none", "all"):
         raise VprError("the node needs images; set source.image_topic to the cameras' topics, with commas")
@@ -52,7 +52,7 @@ def choose_inputs(link: Link, settings: SourceSettings, note: Note) -> Inputs:
     return inputs
 
 
-def _topics(link: Link, calibration: Calibration) -> dict[str, str]:
+def _topics(link: Middleware, calibration: Calibration) -> dict[str, str]:
     """Of one camera and the body, by role. `calibration` learns of the camera."""
     settings = calibration.settings
     topics: dict[str, str] = {}
@@ -82,11 +82,11 @@ def _topics(link: Link, calibration: Calibration) -> dict[str, str]:
     return topics | {"tf": link.resolve("/tf"), "tf_static": link.resolve("/tf_static")}
 
 
-def _is_named(link: Link, settings: SourceSettings, role: str) -> bool:
+def _is_named(link: Middleware, settings: SourceSettings, role: str) -> bool:
     return getattr(settings, f"{role}_topic") not in (None, "none") or _is_remapped(link, _NAMES[role])
 
 
-def _is_remapped(link: Link, name: str) -> bool:
+def _is_remapped(link: Middleware, name: str) -> bool:
     return link.resolve(name) != link.resolve(name, remap=False)
 
 

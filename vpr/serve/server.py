@@ -10,7 +10,7 @@ import numpy as np
 
 from vpr.errors import VprError
 from vpr.serve import protocol
-from vpr.serve.session import Session, Shared
+from vpr.serve.session import Session, SharedMap
 
 MAX_CLIENTS = 64
 
@@ -42,7 +42,7 @@ def listening(path: Path) -> Iterator[socket.socket]:
             path.unlink(missing_ok=True)
 
 
-def serve(listener: socket.socket, shared: Shared, stopped: Callable[[], object]) -> None:
+def serve(listener: socket.socket, shared: SharedMap, stopped: Callable[[], object]) -> None:
     """Returns once every client's session has been closed."""
     clients: dict[threading.Thread, socket.socket] = {}
     try:
@@ -66,7 +66,7 @@ def serve(listener: socket.socket, shared: Shared, stopped: Callable[[], object]
             thread.join()
 
 
-def _converse(connection: socket.socket, shared: Shared) -> None:
+def _converse(connection: socket.socket, shared: SharedMap) -> None:
     try:
         with connection, closing(Session(shared)) as session, suppress(EOFError, OSError):
             try:

@@ -8,7 +8,7 @@ from vpr.jobs.interruption import Interruption
 from vpr.jobs.realtime import prepare_for_real_time
 from vpr.loops.detector import LoopDetector
 from vpr.serve import server
-from vpr.serve.session import Shared
+from vpr.serve.session import SharedMap
 from vpr.sources.calibration import Calibration
 
 
@@ -25,4 +25,4 @@ def serve_detector(
     ):
         prepare_for_real_time(detector)
         say(f"Ready on {socket}, with {len(detector.database)} places" + ", and no map file" * (not map_path))
-        server.serve(listener, Shared(detector, say), lambda: interruption.signal)
+        server.serve(listener, SharedMap(detector, say), lambda: interruption.signal)

@@ -27,7 +27,7 @@ _HANDOVER = 3.0  # Seconds for a client's last session to end, when it comes bac
 
 
 @dataclass
-class Shared:
+class SharedMap:
     detector: LoopDetector  # It owns the map, and takes no frames.
     say: Callable[[str], None]
     turn: threading.Condition = field(default_factory=threading.Condition)  # One client works at a time.
@@ -35,7 +35,7 @@ class Shared:
 
 
 class Session:
-    def __init__(self, shared: Shared) -> None:
+    def __init__(self, shared: SharedMap) -> None:
         self._shared = shared
         self._detector: LoopDetector | None = None
         self._calibration = Calibration(shared.detector.settings.source, cache(shared.say))

@@ -15,7 +15,7 @@ from vpr.geometry import GpsFix
 from vpr.sources.exif import exif_position
 from vpr.sources.names import ByName
 from vpr.sources.spelling import as_number
-from vpr.sources.tables import Row, Table, check_times, read_table
+from vpr.sources.tables import Row, TextTable, check_times, read_table
 from vpr.sources.timeline import Timeline, fix_at
 from vpr.sources.titles import DEGREES, HEIGHT, METRES, NAME, TIME, Column, directed
 from vpr.sources.tracks import gpx_points, subtitle_points
@@ -190,7 +190,7 @@ def _read_table(path: Path) -> Geotags:
     return geotags
 
 
-def _check_titles(table: Table) -> None:
+def _check_titles(table: TextTable) -> None:
     keys = table.columns.keys()
     pair = ("latitude", "longitude") if keys >= {"latitude", "longitude"} else ("east", "north", "zone")
     if not (keys & {"name", "time"} and keys >= set(pair)):

@@ -11,7 +11,7 @@ import numpy as np
 
 from vpr.errors import VprError
 from vpr.geometry import as_pose
-from vpr.sources.tables import Row, Table, check_times, read_table
+from vpr.sources.tables import Row, TextTable, check_times, read_table
 from vpr.sources.timeline import blend_poses, bracket
 from vpr.sources.titles import HEIGHT, METRES, NAME, RADIANS, TIME, Column, directed, units
 
@@ -84,7 +84,7 @@ def read_poses(path: Path) -> Trajectory:
     return Trajectory(distinct, matrices[order], [names[index] for index in order] if names else None)
 
 
-def _layout(table: Table) -> tuple[str | int | None, Callable[[Row], list[float]]]:
+def _layout(table: TextTable) -> tuple[str | int | None, Callable[[Row], list[float]]]:
     """The time column, and how to get a row's 7 or 12 numbers."""
     if table.width == 0:
         raise VprError(f"{table.path} holds no poses")
@@ -109,7 +109,7 @@ def _layout(table: Table) -> tuple[str | int | None, Callable[[Row], list[float]
     return 0 if stamped else None, untitled
 
 
-def _unknown_layout(table: Table) -> VprError:
+def _unknown_layout(table: TextTable) -> VprError:
     titles = f" ({', '.join(filter(None, table.header))[:200]})" if table.header else ""
     return VprError(
         f"{table.path}: cannot tell what its {table.width} columns are{titles}; "
@@ -117,7 +117,7 @@ def _unknown_layout(table: Table) -> VprError:
     )
 
 
-def _titles_a_matrix(table: Table) -> bool:
+def _titles_a_matrix(table: TextTable) -> bool:
     """As in `r11 r12 r13 x r21 ...`, or with entries that are only numbered."""
     if table.width not in _MATRICES:
         return False
@@ -126,7 +126,7 @@ def _titles_a_matrix(table: Table) -> bool:
     return numbered or [table.columns.get(key) for key in "xyz"] == list(positions[3::4])
 
 
-def _is_from_vins(table: Table) -> bool:
+def _is_from_vins(table: TextTable) -> bool:
     """VINS writes nanoseconds, the position, qw qx qy qz and a last comma. TUM has qw last."""
     if table.width not in (8, 11) or table.separator == " " or (first := next(iter(table), None)) is None:
         return False
@@ -142,7 +142,7 @@ def _is_from_vins(table: Table) -> bool:
     return False
 
 
-def _titled(table: Table) -> Callable[[Row], list[float]]:
+def _titled(table: TextTable) -> Callable[[Row], list[float]]:
     keys = table.columns.keys()
     if not keys >= {"x", "y"}:
         raise _unknown_layout(table)

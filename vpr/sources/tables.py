@@ -31,7 +31,7 @@ _COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|%|//|sep=|```)")  # #REF! is a
 class Row:
     """A column is given by its key in `Table.columns`, or by its position."""
 
-    table: "Table"
+    table: "TextTable"
     line: int
     cells: list[str]
 
@@ -71,7 +71,7 @@ class Row:
         return seconds
 
 
-class Table:
+class TextTable:
     """Iterating reads the rows from the file. `wanted` gives a key to each column that is looked for.
 
     A column that is read is read with all that its title says; a title that is unclear is refused.
@@ -222,8 +222,8 @@ def check_times(path: Path, times: Sequence[float]) -> None:
         raise VprError(f"{path}: the times look like a spreadsheet's day numbers; format them as dates")
 
 
-def read_table(path: Path, wanted: Mapping[str, Column] | None = None) -> Table:
-    return Table(Path(path), wanted or {})
+def read_table(path: Path, wanted: Mapping[str, Column] | None = None) -> TextTable:
+    return TextTable(Path(path), wanted or {})
 
 
 def _is_comment(line: str) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vpr.loops.result import Verdict
+from vpr.loops.result import GateReason
 
 UNRELATED, LOOK_ALIKE = 0, 1
 RULED_OUT = -30.0
@@ -17,7 +17,7 @@ RULED_OUT = -30.0
 
 class Evidence(NamedTuple):
     ratios: np.ndarray
-    objection: Callable[[int], Verdict]  # What the cue has against a candidate, by its index.
+    objection: Callable[[int], GateReason]  # What the cue has against a candidate, by its index.
 
 
 def beyond(value: float, allowed: float, sigma: float) -> float:

@@ -9,7 +9,7 @@ from vpr.features.products import INDEX_MASK
 from vpr.loops.cues import LOOK_ALIKE, UNRELATED, Evidence
 from vpr.loops.proposal import SIMILAR
 from vpr.loops.query import Query, Shortlist
-from vpr.loops.result import Verdict
+from vpr.loops.result import GateReason
 from vpr.matching.alignment import Matcher
 from vpr.matching.verification import Verification, verify
 
@@ -73,17 +73,17 @@ def weigh(query: Query, shortlist: Shortlist, matrix: np.ndarray) -> Evidence:
     table = features(query, shortlist)
     ratios = table @ matrix
 
-    def objection(index: int) -> Verdict:
+    def objection(index: int) -> GateReason:
         agreement = shortlist.alignments[index].agreement
         if ratios[index, UNRELATED] <= ratios[index, LOOK_ALIKE]:
             null = float(np.exp(table[index, FEATURES.index("null_agreement")])) - _AGREEMENT_FLOOR
-            return Verdict(
+            return GateReason(
                 "agreement", "the best agreement is {:.2f}, and other ground has {:.2f}", agreement, null
             )
         text = (
             "the agreement is {:.2f}, but as with a look-alike, only {:.0%} of the shared view is found again"
         )
-        return Verdict("ambiguous", text, agreement, table[index, FEATURES.index("found")])
+        return GateReason("ambiguous", text, agreement, table[index, FEATURES.index("found")])
 
     return Evidence(ratios, objection)
 

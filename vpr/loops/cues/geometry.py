@@ -7,12 +7,12 @@ import numpy as np
 from vpr.loops.cues import RULED_OUT, Evidence
 from vpr.loops.proposal import SIMILAR
 from vpr.loops.query import Shortlist
-from vpr.loops.result import Verdict
+from vpr.loops.result import GateReason
 from vpr.matching.constraint import Finding, Measurement
 
 # Chance does not produce a rigid motion, but a look-alike that was built to the same plan does.
 CONFIRMED = (8.0, 1.0)
-_OBJECTION = Verdict("geometry", "parts of the views match, but no one motion explains them", 0, 0)
+_OBJECTION = GateReason("geometry", "parts of the views match, but no one motion explains them", 0, 0)
 
 
 def weigh(shortlist: Shortlist, measurements: Mapping[int, Measurement]) -> Evidence:

@@ -10,10 +10,10 @@ import numpy as np
 from vpr.config.loops import LoopSettings
 from vpr.database.place import Place
 from vpr.graph.solution import Solution
-from vpr.graph.tracking import Belief
+from vpr.graph.tracking import PoseBelief
 from vpr.loops.cues import Evidence, beyond
-from vpr.loops.memory import Remembered
-from vpr.loops.result import Verdict
+from vpr.loops.place_cache import CachedPlace
+from vpr.loops.result import GateReason
 
 _MOST_FOR = 2.0
 _MOST_AGAINST = 20.0  # It fades while nothing confirms the pose, so that a kidnapped robot recovers.
@@ -32,15 +32,15 @@ class RecordingPrior(NamedTuple):
     def ratio(self, place: Place) -> float:
         return 0.0 if place.recording == self.name else -_MOST_AGAINST
 
-    def objection(self, place: Place) -> Verdict:
-        return Verdict("map", "the hint names another recording", 0, 0)
+    def objection(self, place: Place) -> GateReason:
+        return GateReason("map", "the hint names another recording", 0, 0)
 
 
 class PosePrior:
     """It says nothing of the places of the `own` recording, which the odometry speaks for."""
 
     def __init__(
-        self, poses: Solution, belief: Belief, confidence: float, own: int | None, settings: LoopSettings
+        self, poses: Solution, belief: PoseBelief, confidence: float, own: int | None, settings: LoopSettings
     ) -> None:
         self._poses, self._frame, self._confidence, self._own = poses, belief.placement.frame, confidence, own
         self._pose, covariance = belief.estimate
@@ -74,19 +74,19 @@ class PosePrior:
         facing = np.einsum("nij,ij->n", near[:, :3, :3], self._pose[:3, :3]) > 1 + 2 * math.cos(_TURN)
         return bool((facing & (np.linalg.norm(near[:, :3, 3] - self._position, axis=1) < self._reach)).any())
 
-    def _judge(self, place: Place) -> tuple[float, Verdict]:
+    def _judge(self, place: Place) -> tuple[float, GateReason]:
         poses, row = self._poses, self._poses.row(place.key)
         if row is None or poses.snapshot.nodes["recording"][row] == self._own:
             return 0.0, _SILENT
         most = -_TIE_BREAK - _MOST_AGAINST * self._confidence
         if poses.frames[row] != self._frame:
-            return most, Verdict("map", "the place is not joined to the part that the robot is in", 0, 0)
+            return most, GateReason("map", "the place is not joined to the part that the robot is in", 0, 0)
         position = poses.poses[row, :3, 3].tolist()
         if poses.is_level and (height := abs(position[2] - self._position[2])) > self._height:
             text = "the map's poses are {:.1f} m apart in height, over {:.1f}"
-            return max(beyond(height, self._height, 0.1), most), Verdict("map", text, height, self._height)
+            return max(beyond(height, self._height, 0.1), most), GateReason("map", text, height, self._height)
         apart = math.dist(position, self._position)
-        verdict = Verdict("map", "the map's poses are {:.0f} m apart, over {:.0f}", apart, self._radius)
+        verdict = GateReason("map", "the map's poses are {:.0f} m apart, over {:.0f}", apart, self._radius)
         reach = self._reach + self._sigma
         support = _MOST_FOR * self._confidence * self._reach / reach * math.exp(-0.5 * (apart / reach) ** 2)
         return support + max(beyond(apart, self._radius, 1 + self._sigma / 2), most), verdict
@@ -98,12 +98,12 @@ class PosePrior:
     def ratio(self, place: Place) -> float:
         return self._judge(place)[0]
 
-    def objection(self, place: Place) -> Verdict:
+    def objection(self, place: Place) -> GateReason:
         return self._judge(place)[1]
 
 
 Prior = PosePrior | RecordingPrior
-_SILENT = Verdict("map", "the place has no pose in the map", 0, 0)
+_SILENT = GateReason("map", "the place has no pose in the map", 0, 0)
 
 
 def _ratio(prior: Prior, recording: str, place: Place) -> float:
@@ -116,7 +116,7 @@ def without_twins(prior: Prior, recording: str, found: list[Place]) -> list[Plac
     return kept + found[_TWINS:]
 
 
-def weigh(prior: Prior, recording: str, candidates: Sequence[Remembered]) -> Evidence:
+def weigh(prior: Prior, recording: str, candidates: Sequence[CachedPlace]) -> Evidence:
     """`recording` is the query's."""
     places = [candidate.place for candidate in candidates]
     ratios = np.array([_ratio(prior, recording, place) for place in places])

@@ -14,7 +14,7 @@ from vpr.features.landmarks import Landmarks
 from vpr.loops.cues import UNRELATED, Evidence
 from vpr.loops.proposal import SIMILAR
 from vpr.loops.query import Query, Shortlist
-from vpr.loops.result import Verdict
+from vpr.loops.result import GateReason
 from vpr.matching.alignment import Matcher
 
 PICTURE = "picture"  # The attachment's name.
@@ -57,7 +57,7 @@ class Cascade:
                 null = max([null, *(matcher.align(self.landmarks(r, 0.0)).agreement for r in rivals if r)])
             ratios[index, UNRELATED] = np.clip(_WEIGHT * np.log((agreement + 0.01) / null), -MOST, MOST)
         text = "the network's agreement is {:.2f}, and other ground has {:.2f}"
-        return Evidence(ratios, lambda _: Verdict("agreement", text, agreement, null))
+        return Evidence(ratios, lambda _: GateReason("agreement", text, agreement, null))
 
     def _describe(self, picture: bytes, roll: float) -> Landmarks:
         self.passes += 1

@@ -13,7 +13,7 @@ from vpr.camera import Camera
 from vpr.database.places import PlaceDatabase
 from vpr.frame import Frame
 from vpr.geometry import camera_matrix
-from vpr.loops.memory import NOTES, Notes
+from vpr.loops.place_cache import NOTES, PlaceNotes
 from vpr.matching.lenses import project
 from vpr.matching.views import Lens, lens_of
 
@@ -35,7 +35,7 @@ class _Cut(NamedTuple):
 def takes_views(database: PlaceDatabase) -> bool:
     """Whether a fisheye's frames are to be cut. In a map of whole images, they match better whole."""
     newest = (islice(database.newest(name), _LOOKED_AT) for name in database.recordings[-_LOOKED_AT:])
-    notes = (Notes.from_bytes(database.attachment(place.key, NOTES)) for place in chain(*newest))
+    notes = (PlaceNotes.from_bytes(database.attachment(place.key, NOTES)) for place in chain(*newest))
     return not len(database) or any(_VIEW_NAME.fullmatch(one.sensor) for one in notes)
 
 

@@ -13,7 +13,7 @@ _RECORDING_SPACING = 1e9
 
 
 @dataclass(frozen=True)
-class Notes:
+class PlaceNotes:
     climbed: float = 0.0  # Net metres of height gained steeply, as by stairs or a lift.
     climbing: float = 0.0  # The same with descents counted as gains.
     gps_suspect: bool = False
@@ -26,29 +26,29 @@ class Notes:
         return json.dumps(vars(self)).encode()
 
     @classmethod
-    def from_bytes(cls, data: bytes | None) -> "Notes":
+    def from_bytes(cls, data: bytes | None) -> "PlaceNotes":
         stored = json.loads(data or "{}")  # Format 1 has more.
         return cls(**{name: stored[name] for name in cls.__dataclass_fields__ if name in stored})
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Remembered:
+class CachedPlace:
     place: Place
-    notes: Notes
+    notes: PlaceNotes
     landmarks: Landmarks | None
     address: float  # Its progress, on one line that holds all recordings far apart.
 
 
-class Memory:
+class PlaceCache:
     def __init__(self, database: PlaceDatabase) -> None:
         self._database = database
         self._starts: dict[str, float] = {}
         self.recall = lru_cache(maxsize=512)(self._read)
 
-    def remember(self, place: Place, notes: Notes, landmarks: Landmarks | None) -> Remembered:
+    def remember(self, place: Place, notes: PlaceNotes, landmarks: Landmarks | None) -> CachedPlace:
         start = self._starts.setdefault(place.recording, _RECORDING_SPACING * len(self._starts))
-        return Remembered(place, notes, landmarks, start + place.progress)
+        return CachedPlace(place, notes, landmarks, start + place.progress)
 
-    def _read(self, place: Place) -> Remembered:
-        notes = Notes.from_bytes(self._database.attachment(place.key, NOTES))
+    def _read(self, place: Place) -> CachedPlace:
+        notes = PlaceNotes.from_bytes(self._database.attachment(place.key, NOTES))
         return self.remember(place, notes, self._database.landmarks(place.key))
