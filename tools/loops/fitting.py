@@ -114,15 +114,13 @@ class Problem:
 
 
 class NetworkProblem(Problem):
-    """A network's features, beside the dense weights in `start`, which stay unless they read its vector."""
+    """A network's features, beside the dense weights in `start`, which stay as they are."""
 
     def __init__(self, streams: list[Stream], traces: list[Trace], start: LoopWeights) -> None:
         added = dict.fromkeys((name for name in FEATURES if name.startswith("network")), 0.0)
         start = replace(start, unrelated=added | start.unrelated, look_alike=added | start.look_alike)
         super().__init__(streams, traces, start)
-        self._free = (
-            self._named & np.isin(FEATURES, [*added, "bias", "similarity", "null_similarity"])[:, None]
-        )
+        self._free = self._named & np.isin(FEATURES, [*added, "bias"])[:, None]
         self._dense = weight_matrix(start)
 
     @property

@@ -116,15 +116,15 @@ class Encoder:
         whole = whole or self.describe_working([working])[0]
         if self.settings.features == "dense" and whole.landmarks:
             return replace(whole, landmarks=whole.landmarks.without(hidden))
-        lent = self._lender.describe_part(self._lender.source.working_image(working), hidden).landmarks
+        lent = self._lender.describe_part(self._lender.source.working_image(working), hidden)
         learned = whole.landmarks and whole.landmarks.learned
-        assert lent
-        return replace(whole, landmarks=replace(lent, learned=learned and learned.without(hidden)))
+        return replace(whole, landmarks=_joined(lent, learned.without(hidden)) if learned else lent.landmarks)
 
     def with_dense(self, learned: Landmarks, image: np.ndarray | None, roll: float = 0.0) -> Landmarks:
-        """A network's landmarks beside those of `fast`, which tell look-alikes apart better."""
-        dense = None if image is None else self._lender.describe(image, roll).landmarks
-        return replace(dense or Landmarks(np.zeros((0, 0, 32), np.int8)), learned=learned)
+        """A network's landmarks beside what `fast` sees, which tells look-alikes apart better."""
+        return _joined(
+            self._lender.describe(np.zeros((2, 2), np.uint8) if image is None else image, roll), learned
+        )
 
     @cached_property
     def has_learned_landmarks(self) -> bool:
@@ -209,6 +209,11 @@ class Encoder:
         needs_network = facts or settings.features == "plugin"
         source = StoredSource(settings, mask, facts or {}, trusted) if needs_network else None
         return cls(settings, Model(arrays, bundle.info["model"]), mask, source, bool(bundle.info.get("sums")))
+
+
+def _joined(dense: Description, learned: Landmarks) -> Landmarks:
+    assert dense.landmarks
+    return replace(dense.landmarks, learned=learned, vector=dense.vector.astype(np.float16))
 
 
 def open_features(settings: EncoderSettings, mask: np.ndarray | None = None) -> FeatureSource:

@@ -23,21 +23,22 @@ class Landmarks:
     grid: np.ndarray  # int8, rows x columns x dimensions, the last a multiple of 4.
     chequered: bool = False  # Only the black squares are left, so each row holds half its cells.
     learned: "Landmarks | None" = None  # A network's, on a grid of their own, beside dense SIFT's.
+    vector: np.ndarray | None = None  # With `learned`: the dense features' own VLAD, in float16.
 
     def thinned(self) -> "Landmarks":
         """The half that a place keeps. A query, with all its cells, still has one near each of these."""
         rows, columns, dimensions = self.grid.shape
         learned = self.learned and self.learned.thinned()
         if self.chequered or rows * columns <= _MAX_KEPT:
-            return self if learned is self.learned else Landmarks(self.grid, self.chequered, learned)
+            return self if learned is self.learned else replace(self, learned=learned)
         kept = np.empty((rows, columns // 2, dimensions), np.int8)
         kept[0::2], kept[1::2] = self.grid[0::2, : columns - 1 : 2], self.grid[1::2, 1::2]
-        return Landmarks(kept, True, learned)
+        return Landmarks(kept, True, learned, self.vector)
 
     def without(self, hidden: np.ndarray) -> "Landmarks":
         """Emptied where `hidden`, which is stretched over the grid, is true."""
         grid = self.grid * ~stretched(hidden, self.grid.shape[:2])[..., None] if self.grid.size else self.grid
-        return Landmarks(grid, self.chequered, self.learned and self.learned.without(hidden))
+        return replace(self, grid=grid, learned=self.learned and self.learned.without(hidden))
 
     @property
     def descriptors(self) -> np.ndarray:
@@ -53,12 +54,17 @@ class Landmarks:
 
     def to_bytes(self) -> bytes:
         header = np.array([*self.grid.shape, self.chequered], _HEADER).tobytes()
-        return header + self.grid.tobytes() + (self.learned.to_bytes() if self.learned else b"")
+        learned = self.learned.to_bytes() if self.learned else b""
+        vector = b"" if self.vector is None else self.vector.astype("<f2").tobytes()
+        return header + self.grid.tobytes() + learned + vector
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Landmarks":
         first, end = _read_grid(data, 0)
-        return replace(first, learned=_read_grid(data, end)[0]) if end < len(data) else first
+        if end == len(data):
+            return first
+        learned, end = _read_grid(data, end)
+        return replace(first, learned=learned, vector=np.frombuffer(data, "<f2", offset=end))
 
 
 def _read_grid(data: bytes, start: int) -> tuple[Landmarks, int]:

@@ -201,7 +201,7 @@ class LoopDetector:
 
         place = None if self.database.read_only else self._keep(query, prepared, loop)
         cached = self._cache.remember(place or query.place, query.notes, prepared.keyframe.landmarks)
-        sensor.recency.add(cached, query.vector)
+        sensor.recency.add(cached, sensor.proposer.compared(query))
         reset, where = self._odometer.was_reset, self.localiser.update(place or query.place, loop)
         return answer(
             verdict.gate,

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Collection, Iterable
+from itertools import islice
 
 import numpy as np
 
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
-from vpr.database.vectors import best_products, mutual_products
+from vpr.database.vectors import best_products, mutual_products, pack
+from vpr.encoding.description import Description
 from vpr.encoding.normalise import unit
+from vpr.features.landmarks import Landmarks
 from vpr.loops.cues.map_pose import without_twins
 from vpr.loops.place_cache import CachedPlace, PlaceCache
 from vpr.loops.query import Query, Shortlist
@@ -35,9 +38,29 @@ class Proposer:
         # Short vectors are more alike by chance. Raised to this power, their cosines compare with long ones'.
         self._gauge = max(1.0, math.log(_USUAL_DIMENSION) / math.log(max(database.encoder.dimension, 2)))
 
-    def adapt(self, vector: np.ndarray) -> None:
+        # A network's vectors find places, but indoors only dense ones show which of them share a view.
+        self._has_dense = database.encoder.has_learned_landmarks
+        self._dense_mean = np.zeros(_USUAL_DIMENSION, np.float32)
+        if self._has_dense and (sample := [*islice(database, 0, None, 1 + len(database) // _MEAN_OF)]):
+            self._dense_mean = share * np.mean(
+                [_dense(cache.recall(place).landmarks) for place in sample], axis=0
+            )
+
+    def adapt(self, description: Description) -> None:
         self.seen += 1
-        self.mean += (vector - self.mean) / np.float32(min(self.seen + _PRIOR_FRAMES, _MEAN_OF + 1))
+        count = np.float32(min(self.seen + _PRIOR_FRAMES, _MEAN_OF + 1))
+        self.mean += (description.vector - self.mean) / count
+        if self._has_dense:
+            self._dense_mean += (_dense(description.landmarks) - self._dense_mean) / count
+
+    def compared(self, query: Query) -> np.ndarray:
+        """The vector by which places are grouped, and which the appearance cue reads."""
+        return _dense(query.matcher.landmarks) if self._has_dense else query.vector
+
+    def packed(self, places: list[Place]) -> np.ndarray:
+        if self._has_dense:
+            return pack(np.array([_dense(self._cache.recall(place).landmarks) for place in places]))
+        return self._database.packed_vectors(place.key for place in places)
 
     def centred(self, vector: np.ndarray) -> np.ndarray:
         return unit(vector - self.mean) if self._database.encoder.is_dot_product else vector
@@ -81,10 +104,8 @@ class Proposer:
             return None
         # The trail shares whatever has come along lately, and makes up the numbers in a young map.
         trail = trail[: max(_ALIGNED - len(places) // _PER_GROUP, 1)]
-        packed = np.vstack(
-            [self._database.packed_vectors(place.key for place in places), *(p.packed for p in trail)]
-        )
-        similarities, mutual = self._cosines(query.vector, packed)
+        packed = np.vstack([self.packed(places), *(passed.packed for passed in trail)])
+        similarities, mutual = self._cosines(self.compared(query), packed)
         chosen = _spread(mutual[: len(places)], forced)
         recalled = {index: self._cache.recall(places[index]) for index in chosen}
         aligned = {index: query.matcher.align_both(place.landmarks) for index, place in recalled.items()}
@@ -106,15 +127,22 @@ class Proposer:
         return [place for place in map(self._database.get, keys) if place is not None]
 
     def _cosines(self, vector: np.ndarray, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        mean, centred = self.mean, unit(vector - self.mean)
+        mean, gauge = (self._dense_mean, 1.0) if self._has_dense else (self.mean, self._gauge)
+        centred = unit(vector - mean)
         to_mean, to_query = (
             best_products(v, packed[:, None], np.arange(len(packed))) for v in (mean, centred)
         )
         mutual = mutual_products(packed) - to_mean - to_mean[:, None] + mean @ mean
         lengths = np.sqrt(np.maximum(mutual.diagonal(), 1e-6))
         cosines = (to_query - centred @ mean) / lengths, mutual / lengths / lengths[:, None]
-        similarities, mutual = (np.maximum(cosine, 0) ** self._gauge for cosine in cosines)
+        similarities, mutual = (np.maximum(cosine, 0) ** gauge for cosine in cosines)
         return similarities, mutual
+
+
+def _dense(landmarks: Landmarks | None) -> np.ndarray:
+    if landmarks is None or landmarks.vector is None:  # The place has just been evicted.
+        return np.zeros(_USUAL_DIMENSION, np.float32)
+    return landmarks.vector.astype(np.float32)
 
 
 def _spread(mutual: np.ndarray, forced: int) -> list[int]:

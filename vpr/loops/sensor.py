@@ -11,6 +11,7 @@ import numpy as np
 from vpr.config.loops import LoopSettings
 from vpr.database.place import Place
 from vpr.database.places import PlaceDatabase
+from vpr.database.vectors import unpack
 from vpr.encoding.description import Description
 from vpr.loops.ego_mask import EgoMask
 from vpr.loops.filter import Filter
@@ -85,7 +86,7 @@ class Sensor:
             is_own = cached.notes.sensor == self.name
             self.recency.advance(place, complex(*cached.notes.slide) if is_own else 0)
             if is_own:
-                self.recency.add(cached, self._database.vectors(place.key)[0])
+                self.recency.add(cached, unpack(self.proposer.packed([place]))[0])
                 self.progress = place.progress
                 if cached.landmarks is not None:
                     self._keyframes.append(Keyframe(cached.landmarks, None, place.pose))
@@ -133,7 +134,7 @@ class Sensor:
         self.mask.learn(whole, hidden, step.progress)
         self._watch_for_interleaving(matcher, step.progress)
         self._keyframes.append(prepared.keyframe)
-        self.proposer.adapt(prepared.description.vector)
+        self.proposer.adapt(prepared.description)
         return prepared, step
 
     def seen_as(self, view: View, upright: Query, prepared: Prepared, on_trial: bool = False) -> Query:
