@@ -13,7 +13,8 @@ from tests.loops.support import drive, judged, loops
 from tests.scenes import noisy, photographs
 
 MANUAL = (Path(__file__).parents[2] / "docs/loops.md").read_text(encoding="utf-8")
-CLAIMED = {name: int(recall) for name, recall in re.findall(r"^\| ([^|]+) \| \d+ \| (\d+) \|", MANUAL, re.M)}
+ROWS = re.findall(r"^\| ([^|]+) \| \d+ \| [^|]+ \| (\d+) \|", MANUAL, re.M)
+CLAIMED = {name: int(recall) for name, recall in ROWS}
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +32,7 @@ def streams(data):
 @pytest.mark.parametrize("name", CLAIMED)
 def test_the_manuals_recall_is_reached_with_no_false_loop(streams, name):
     recall, false = judged(streams[name])
+    assert len(CLAIMED) == 11
     assert false == 0 and round(100 * recall) >= CLAIMED[name]
 
 

@@ -1,4 +1,4 @@
-"""All of `process`: in a map of 10,000 places, and parked for ten minutes."""
+"""All of `process`: in large maps, and parked for ten minutes."""
 
 from collections.abc import Iterator
 from itertools import cycle, islice
@@ -13,7 +13,7 @@ from vpr.database.place import Place
 
 
 def _fill(detector: vpr.LoopDetector, photos: list[np.ndarray], count: int) -> None:
-    """Places made from random crops of real photographs, as if from earlier in the same recording."""
+    """Places made from random crops of real photographs."""
     random = np.random.default_rng(0)
     for photo in islice(cycle(photos), count):
         top, left = random.integers(0, 60, 2)
@@ -22,24 +22,23 @@ def _fill(detector: vpr.LoopDetector, photos: list[np.ndarray], count: int) -> N
         detector.database.add(place, prepared.description, prepared.attachments)
 
 
-def _in_a_large_map(data: Path, count: int, rounds: int) -> Iterator[Row]:
-    """Like ORB's, the figures are those of the best round. Each starts from a map of its own."""
-    photos = frames(data / "msls_london/database", (320, 240))
+def _in_a_large_map(data: Path, count: int) -> Iterator[Row]:
+    """One map serves all the walks, each of which is removed from it afterwards."""
     first, day, night = (frames(data / "gardens_point" / n) for n in ("day_right", "day_left", "night_right"))
     indoors = photographs(data, (640, 480), 200) * 2
-    for name, images in (("day", first + day), ("night", first + night), ("indoor, colour,", indoors)):
-        runs = []
-        for _ in range(rounds):
-            with vpr.LoopDetector.from_preset() as detector:
-                detector.warm_up()
-                _fill(detector, photos, count)
-                detector.database.flush()
-                gates: list[str] = []
-                runs.append(milliseconds(lambda image: gates.append(detector.process(image).gate), images))  # noqa: B023
-        times, orb = min(runs, key=np.mean), one_orb(images[::2])
-        title = f"process, {count:,} places, {gates.count('loop')} {name} loops in 400: mean"
-        yield in_orbs(title, times.mean(), orb)
-        yield in_orbs("  99th percentile", np.percentile(times, 99), orb)
+    with vpr.LoopDetector.from_preset(overrides={"database.capacity": 2 * count}) as owner:
+        owner.warm_up()
+        _fill(owner, frames(data / "msls_london/database", (320, 240)), count)
+        owner.database.flush()
+        for name, images in (("day", first + day), ("night", first + night), ("indoor, colour,", indoors)):
+            detector, gates = owner.another(), []
+            times = milliseconds(lambda image: gates.append(detector.process(image).gate), images)  # noqa: B023
+            orb = one_orb(images[::4])
+            title = f"process, {count:,} places, {gates.count('loop')} {name} loops in 400: mean"
+            yield in_orbs(title, times.mean(), orb)
+            yield in_orbs("  99th percentile", np.percentile(times, 99), orb)
+            for key in owner.database.keys_of(detector.recording):
+                owner.database.remove(key)
 
 
 def _parked(data: Path, seconds: int) -> Row:
@@ -60,5 +59,6 @@ def _parked(data: Path, seconds: int) -> Row:
 
 
 def measure(data: Path, quick: bool) -> Iterator[Row]:
-    yield from _in_a_large_map(data, 2000 if quick else 10_000, 1 if quick else 3)
+    for count in (2000,) if quick else (10_000, 50_000):
+        yield from _in_a_large_map(data, count)
     yield _parked(data, 20 if quick else 600)

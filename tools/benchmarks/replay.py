@@ -65,7 +65,7 @@ def measure(data: Path, quick: bool) -> Iterator[Row]:
                 "  first result", first_result_seconds(bag, folder / f"{storage}-first"), "s", "target 1.5"
             )
         cold = first_result_seconds(bag, folder / "cold", NUMBA_CACHE_DIR=str(folder / "empty"))
-        yield Row("first result with nothing compiled", cold, "s", "target 30")
+        yield Row("first result with nothing compiled", cold, "s", "target 6")
         cold = command_seconds("demo", "--out", folder / "demo", NUMBA_CACHE_DIR=str(folder / "also empty"))
         yield Row("vpr demo with nothing compiled", cold, "s", "target 120")
     yield Row("vpr --help", min(command_seconds("--help") for _ in range(5)), "s", "target 0.3")

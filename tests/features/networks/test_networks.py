@@ -81,15 +81,15 @@ def test_the_preset_finds_night_images_in_a_map_that_is_opened_again(transformer
 
 def test_a_map_with_only_the_networks_landmarks_closes_loops(transformers, data, tmp_path):
     """As format 1 kept them."""
-    right, left = (sorted((data / "gardens_point" / t).iterdir())[20:32] for t in ("day_right", "day_left"))
+    day, night = (sorted((data / "gardens_point" / t).iterdir())[20:32] for t in ("day_right", "night_right"))
     settings = {"loops.max_roll": 0, "loops.zoom": False}
     with LoopDetector.from_preset("learned", settings, map_path=tmp_path / "m") as detector:
-        for path in right:
+        for path in day:
             place = detector.process(cv2.imread(str(path))).place
             learned = detector.database.landmarks(place.key).learned
             detector.database.attach(place.key, "landmarks", learned.to_bytes())
     with LoopDetector.from_preset("learned", settings, map_path=tmp_path / "m", read_only=True) as detector:
-        results = [detector.process(cv2.imread(str(path))) for path in left[:8]]
+        results = [detector.process(cv2.imread(str(path))) for path in night]
     offsets = [result.loop.match_id - result.id for result in results if result.loop]
     assert len(offsets) >= 5 and max(map(abs, offsets)) <= 3
 
