@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from loops.streams import rearranged, recordings
+from loops.streams import rearranged, recordings, tower
 
 import vpr
 from tests.loops.support import drive, judged, loops
@@ -50,6 +50,10 @@ def test_tower_floors_are_not_confused(data, with_heights):
     assert sum(poses[query][2] != poses[match][2] for query, match in closed.items()) <= (
         0 if with_heights else 10
     )
+
+
+def test_the_worst_order_of_the_floors_keeps_to_the_manual(data):
+    assert judged(tower(data, (11, 13, 10, 12)))[1] <= 20
 
 
 def test_a_full_database_still_holds_the_start(gardens):
