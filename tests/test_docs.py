@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -16,6 +17,7 @@ from vpr.cli.app import app
 from vpr.config import Settings, setting_fields
 from vpr.demo.drive import Drive
 from vpr.demo.recording import record_bag
+from vpr.jobs.replay import replay
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -38,10 +40,44 @@ def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
         assert bool(capsys.readouterr().out) == ("print(" in code)
 
 
+def commands(page):
+    lines = "\n".join(blocks(page, "sh")).replace("\\\n", " ")
+    return re.findall(r"(?:^|&& )vpr (.*)", lines, re.M)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """The inputs that the examples name, all rendered and tiny."""
+    folder, drive = tmp_path_factory.mktemp("home"), Drive(rate=1, laps=0.15, size=(320, 240))
+    record_bag(drive, folder / "drive.bag", storage="ros1")
+    for name in ("monday", "tuesday", "tonight"):
+        shutil.copy(folder / "drive.bag", folder / f"{name}.bag")
+    parts = "photos", "more_photos", "gardens_point/day_right", "gardens_point/night_right"
+    for part in (*parts, "msls_london/database", "msls_london/queries"):
+        (folder / part).mkdir(parents=True)
+        for seed in range(12):
+            name = f"@{500000 + 100 * seed}@5000000@30@U@.jpg" if "msls" in part else f"{seed}.jpg"
+            cv2.imwrite(str(folder / part / name), mural(seed))
+    cv2.imwrite(str(folder / "holiday.jpg"), mural(0))
+    for name in ("north", "south"):
+        replay(folder / "drive.bag", out=folder / "out", map_path=folder / f"{name}.map")
+    return folder
+
+
+# The others need a server, ROS, a rig, a network or Pittsburgh, and are run by the tests of those.
+@pytest.mark.parametrize(
+    "name", ["replay", "localisation", "maps", "recipes", "evaluation", "methods", "models"]
+)
+def test_commands_run_in_their_order(name, home, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(home, tmp_path / "home"))
+    for line in commands(ROOT / "docs" / f"{name}.md"):
+        if "pittsburgh" not in line:
+            assert cli(*shlex.split(line, comments=True))
+
+
 @each_page
 def test_commands_have_the_options_shown(page):
-    lines = "\n".join(blocks(page, "sh")).replace("\\\n", " ")
-    for line in re.findall(r"(?:^|&& )vpr (.*)", lines, re.M):
+    for line in commands(page):
         command, words = typer.main.get_command(app), shlex.split(line, comments=True)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
