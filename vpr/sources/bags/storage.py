@@ -95,7 +95,7 @@ def decompress(data: Payload, codec: str, limit: int = MAX_CHUNK_BYTES) -> memor
     decompressor = _DECOMPRESSORS[codec]()
     parts = [decompressor.decompress(data, RUN_BYTES)]
     while parts[-1] and not decompressor.eof:
-        if (len(parts) - 1) * RUN_BYTES > limit:
+        if len(parts) * RUN_BYTES > limit:
             raise ValueError("chunk too large")
         parts.append(decompressor.decompress(b"", RUN_BYTES))
     return memoryview(b"".join(parts))
