@@ -22,7 +22,6 @@ class Match(NamedTuple):
     score: float
     similarity: float
     agreement: float
-    view: View = UPRIGHT
 
 
 class Ranker(NamedTuple):
@@ -42,7 +41,7 @@ class Ranker(NamedTuple):
             if len(matches) >= self.least and len(matches) % _BATCH == 0 and stands_out(matches):
                 break
             agreement = matcher.align_both(self.landmarks(key)).joint
-            matches.append(Match(key, combine(gain * agreement, similarity), similarity, agreement, view))
+            matches.append(Match(key, combine(gain * agreement, similarity), similarity, agreement))
         return matches
 
     def in_views(
