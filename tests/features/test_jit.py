@@ -1,4 +1,6 @@
 import os
+import platform
+import re
 import subprocess
 import sys
 
@@ -91,3 +93,20 @@ def test_a_spare_core_compiles_what_is_expected_only_while_anything_is_missing(p
     (package / "main.py").write_text(EXPECTING.format(KERNEL))
     assert run(package, HOME=str(tmp_path / "home")) == (2, 0, 6, 1)
     assert run(package, HOME=str(tmp_path / "home")) == (2, 1)
+
+
+SPILLING = """
+import numpy as np
+from vpr.features.products import find_best, pack_columns
+
+best = np.zeros(32, np.int32)
+find_best(np.zeros((4, 8), np.int32), pack_columns(np.zeros((32, 32), np.int8), best), best, best)
+print(*find_best.inspect_asm().values())
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 assembly")
+def test_a_spilled_register_cannot_straddle_two_pages(tmp_path):
+    avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2", "NUMBA_CACHE_DIR": str(tmp_path)}
+    assembly = subprocess.check_output([sys.executable, "-c", SPILLING], env=os.environ | avx2, text=True)
+    assert set(re.findall(r"(vmovdq.)\s+%ymm\d+, -?\d*\(%rsp\)", assembly)) == {"vmovdqa"}

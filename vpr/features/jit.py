@@ -17,6 +17,7 @@ from typing import Any
 from numba import config, njit
 from numba.core.compiler_lock import global_compiler_lock
 
+from vpr.features.aligned_stack import AlignedStack
 from vpr.locking import FileLock
 
 _compile: Any = njit  # Its annotations do not know all its options.
@@ -104,7 +105,9 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         # numba reads the setting as it decorates, so the host program's own kernels are not affected.
         hosts, _config.CACHE_DIR = _config.CACHE_DIR, str(folder or "")
         try:
-            compiled = _compile(nogil=True, cache=bool(folder), **_COMMON, **options)(function)
+            compiled = _compile(
+                function, nogil=True, cache=bool(folder), pipeline_class=AlignedStack, **_COMMON, **options
+            )
         finally:
             _config.CACHE_DIR = hosts
     if folder and compiled is not function:
