@@ -3,9 +3,14 @@
 import csv
 import json
 import multiprocessing
+import os
+import select
 import shutil
+import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
@@ -26,6 +31,41 @@ def folder(cli, require):
     return cli("serve", "--cpp").strip()
 
 
+def relay(listener, server, passes_memory):
+    """Stands between one client and the server, as a forwarded socket does. Returns the bytes carried."""
+    with listener.accept()[0] as client:
+        carried = 0
+        while ready := select.select([client, server], [], [], 120)[0]:
+            data, descriptors, *_ = socket.recv_fds(ready[0], 1 << 16, 1)
+            if not data:
+                break
+            other = server if ready[0] is client else client
+            socket.send_fds(other, [data[:1]], descriptors if passes_memory else [])
+            other.sendall(data[1:])
+            carried += len(data)
+            for descriptor in descriptors:
+                os.close(descriptor)
+    return carried
+
+
+def relayed(command, servers, passes_memory):
+    """The command's output and the bytes that it took, with a new server."""
+    server = servers.start()
+    with (
+        TemporaryDirectory() as home,
+        socket.socket(socket.AF_UNIX) as listener,
+        ThreadPoolExecutor() as pool,
+    ):
+        listener.bind(f"{home}/.vpr.sock")
+        listener.listen()
+        listener.settimeout(120)
+        carried = pool.submit(relay, listener, servers.connect().socket, passes_memory)
+        output = subprocess.check_output(command, env={"HOME": home}, text=True)
+    server.terminate()
+    server.wait()
+    return output, carried.result()
+
+
 def test_the_example_gives_the_loops_of_a_replay(folder, servers, data, cli, tmp_path):
     flags = f"-DCMAKE_CXX_FLAGS={STRICT} -ffast-math"
     subprocess.run(["cmake", "-S", folder, "-B", tmp_path, flags], check=True)
@@ -38,14 +78,15 @@ def test_the_example_gives_the_loops_of_a_replay(folder, servers, data, cli, tmp
     alone = subprocess.run(example, env=servers.environment, capture_output=True, text=True)
     assert alone.returncode == 1 and "start `vpr serve`" in alone.stderr
 
-    servers.start()
-    found = list(csv.DictReader(subprocess.check_output(example, env=servers.environment, text=True).split()))
     cli("run", images, "--out", tmp_path / "out")
     replayed = list(csv.DictReader((tmp_path / "out/loops.csv").read_text().splitlines()))
     assert len(replayed) > 40
-    for ours, theirs in zip(found, replayed, strict=True):
-        assert (ours["query_id"], ours["match_id"]) == (theirs["query_id"], theirs["match_id"])
-        assert float(ours["score"]) == pytest.approx(float(theirs["score"]), abs=1e-3)
+    for passes_memory in (True, False):
+        output, carried = relayed(example, servers, passes_memory)
+        assert (carried < 1 << 20) == passes_memory
+        for ours, theirs in zip(csv.DictReader(output.split()), replayed, strict=True):
+            assert (ours["query_id"], ours["match_id"]) == (theirs["query_id"], theirs["match_id"])
+            assert float(ours["score"]) == pytest.approx(float(theirs["score"]), abs=1e-3)
 
 
 def as_printed(query, match, map_pose):

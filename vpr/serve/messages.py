@@ -17,11 +17,13 @@ _LENS_KEYS = ("distortion", "model", "body_from_camera")
 FRAME_KEYS = ("image", "depth", "stamp", "id", "pose", "gps", "sensor", "intrinsics", *_LENS_KEYS)
 
 
-def frame_of(fields: dict[str, str], pixels: np.ndarray) -> Frame:
+def frame_of(fields: dict[str, str], pixels: np.ndarray, memory: np.ndarray | None) -> Frame:
     shape, depth_shape = numbers(fields, "image", (3,), int), numbers(fields, "depth", (2,), int)
     if shape is None:
         raise VprError("a frame needs `image ROWS COLUMNS CHANNELS`")
     start = 4 * math.prod(depth_shape) if depth_shape else 0
+    if memory is not None and not len(pixels):
+        pixels = memory[: start + math.prod(shape)]
     if min(shape + (depth_shape or [])) < 1 or len(pixels) != start + math.prod(shape):
         raise VprError(f"the sizes of image and depth do not fit the {len(pixels)} bytes of pixels")
     image = pixels[start:].reshape(shape if shape[2] > 1 else shape[:2])

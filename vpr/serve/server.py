@@ -10,6 +10,7 @@ import numpy as np
 
 from vpr.errors import VprError
 from vpr.serve import protocol
+from vpr.serve.memory import offered_memory
 from vpr.serve.session import Session, SharedMap
 
 MAX_CLIENTS = 64
@@ -69,6 +70,7 @@ def serve(listener: socket.socket, shared: SharedMap, stopped: Callable[[], obje
 def _converse(connection: socket.socket, shared: SharedMap) -> None:
     try:
         with connection, closing(Session(shared)) as session, suppress(EOFError, OSError):
+            session.memory = offered_memory(connection)
             try:
                 while True:
                     protocol.send(connection, _answer(session, *protocol.receive(connection)))

@@ -37,6 +37,7 @@ class SharedMap:
 class Session:
     def __init__(self, shared: SharedMap) -> None:
         self._shared = shared
+        self.memory: np.ndarray | None = None  # Holds the pixels of a frame that comes without.
         self._detector: LoopDetector | None = None
         self._calibration = Calibration(shared.detector.settings.source, cache(shared.say))
         self._frames = self._loops = 0
@@ -50,14 +51,15 @@ class Session:
             raise VprError("send `request open` first, and only once")
         with self._shared.turn:
             if self._detector is None:
-                return [{"recording": self._open(fields.get("recording") or None)}]
+                memory = None if self.memory is None else len(self.memory)
+                return [{"recording": self._open(fields.get("recording") or None), "memory": memory}]
             detector = self._detector
             if request == "reset":
                 detector.reset()
             elif request == "save":
                 self._save()
             else:
-                frame = self._calibration.apply(frame_of(fields, pixels))
+                frame = self._calibration.apply(frame_of(fields, pixels, self.memory))
                 if request == "locate":
                     found = detector.locate(frame.image, _top(fields), frame.gps, camera=frame.camera)
                     return [

@@ -10,6 +10,8 @@
 // stands for what is not known. Failures throw vpr::Error. Use a Client from one thread at a time.
 #pragma once
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -54,6 +56,11 @@ struct View {
   }
   std::size_t row_bytes() const { return sizeof(Sample) * static_cast<std::size_t>(cols) * channels; }
   std::size_t bytes() const { return data ? row_bytes() * rows : 0; }
+  char* copy_to(char* out) const {  // Returns the end.
+    for (int row = 0; data && row < rows; ++row, out += row_bytes())
+      std::memcpy(out, reinterpret_cast<const char*>(data) + row * step, row_bytes());
+    return out;
+  }
 };
 using Image = View<std::uint8_t, 0>;
 using Depth = View<float, 5>;
@@ -112,9 +119,9 @@ class Client {
     path.copy(address.sun_path, path.size());
     if (::connect(socket_.number, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0)
       throw Error("vpr: cannot connect to " + path + " (" + std::strerror(errno) + "); start `vpr serve`");
-    const int room = 4 << 20;  // So that an image goes in one piece.
-    ::setsockopt(socket_.number, SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
-    recording_ = ask("request open\n" + line("recording", recording))[0]["recording"];
+    Block opened = ask("request open\n" + line("recording", recording))[0];
+    recording_ = opened["recording"];
+    shared_bytes_ = static_cast<std::size_t>(read_number(opened["memory"], 0));
   }
 
   const std::string& recording() const { return recording_; }
@@ -156,6 +163,25 @@ class Client {
     Socket() = default;
     Socket(const Socket&) = delete;
     ~Socket() { ::close(number); }
+  };
+
+  // Pixels go through it if the server takes it. Only the pages that they fill cost anything.
+  struct Memory {
+    const std::size_t size = 64 << 20;
+    int number = -1;
+    void* data = MAP_FAILED;
+    Memory() {
+#if defined(MFD_ALLOW_SEALING) && defined(F_ADD_SEALS)
+      number = ::memfd_create("vpr", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+      if (::ftruncate(number, size) == 0 && ::fcntl(number, F_ADD_SEALS, F_SEAL_SHRINK) == 0)
+        data = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, number, 0);
+#endif
+    }
+    Memory(const Memory&) = delete;
+    ~Memory() {
+      if (data != MAP_FAILED) ::munmap(data, size);
+      ::close(number);
+    }
   };
 
   struct Prefix {
@@ -232,13 +258,17 @@ class Client {
   }
 
   std::vector<Block> ask(const std::string& text, const Image& image = Image(), const Depth& depth = Depth()) {
-    const std::size_t pixel_bytes = image.bytes() + depth.bytes();
+    std::size_t pixel_bytes = image.bytes() + depth.bytes();
     if (text.size() > (64u << 10) || pixel_bytes > (256u << 20))
       throw Error("vpr: a message holds at most 64 KiB of text and 256 MiB of pixels");
+    if (pixel_bytes <= shared_bytes_) {
+      image.copy_to(depth.copy_to(static_cast<char*>(memory_.data)));
+      pixel_bytes = 0;
+    }
     Prefix prefix = {{'V', 'P', 'R', '1'}, static_cast<std::uint32_t>(text.size()), static_cast<std::uint32_t>(pixel_bytes)};
     const std::string head = std::string(reinterpret_cast<char*>(&prefix), sizeof prefix) + text;
     // If it fails, the server may still have said why.
-    if (write(head.data(), head.size()) && write(depth)) write(image);
+    if (write(head.data(), head.size()) && pixel_bytes && write(depth)) write(image);
 
     read(&prefix, sizeof prefix);
     if (std::memcmp(prefix.magic, "VPR", 3) != 0) throw Error("vpr: another program is on that socket");
@@ -259,15 +289,14 @@ class Client {
   bool write(const Pixels& view) {
     const char* first = reinterpret_cast<const char*>(view.data);
     if (!first || view.step == view.row_bytes()) return write(first, view.bytes());
-    std::string packed;
-    packed.reserve(view.bytes());
-    for (int row = 0; row < view.rows; ++row) packed.append(first + row * view.step, view.row_bytes());
+    std::vector<char> packed(view.bytes());
+    view.copy_to(packed.data());
     return write(packed.data(), packed.size());
   }
 
   bool write(const char* data, std::size_t size) {
     for (std::size_t done = 0; done < size;) {
-      const ssize_t count = ::send(socket_.number, data + done, size - done, MSG_NOSIGNAL);
+      const ssize_t count = send(data + done, size - done);
       if (count > 0) {
         done += count;
       } else if (errno != EINTR) {
@@ -276,6 +305,24 @@ class Client {
       }
     }
     return true;
+  }
+
+  ssize_t send(const char* data, std::size_t size) {
+    iovec piece = {const_cast<char*>(data), size};
+    msghdr message{};
+    message.msg_iov = &piece;
+    message.msg_iovlen = 1;
+    alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+    if (recording_.empty() && memory_.data != MAP_FAILED) {  // The first message offers the memory.
+      message.msg_control = control;
+      message.msg_controllen = sizeof control;
+      cmsghdr* const rights = CMSG_FIRSTHDR(&message);
+      rights->cmsg_level = SOL_SOCKET;
+      rights->cmsg_type = SCM_RIGHTS;
+      rights->cmsg_len = CMSG_LEN(sizeof(int));
+      std::memcpy(CMSG_DATA(rights), &memory_.number, sizeof(int));
+    }
+    return ::sendmsg(socket_.number, &message, MSG_NOSIGNAL);
   }
 
   void read(void* data, std::size_t size) {
@@ -287,6 +334,8 @@ class Client {
   }
 
   Socket socket_;
+  Memory memory_;
+  std::size_t shared_bytes_ = 0;
   std::string recording_;
 };
 
