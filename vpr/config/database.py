@@ -1,20 +1,11 @@
 """How places are kept and searched."""
 
-import re
-
 from pydantic import Field
 
 from vpr.config.section import Section
 
 MAX_PLACES = 10_000_000
 UNSAVED_CAPACITY = 20_000
-
-# Each file that 0.1.0 wrote repeats its default capacity, which the user never chose. These are its two
-# layouts: a config.yaml, in which the capacity came first, and the listing of `vpr settings`.
-UNCHOSEN_CAPACITY = re.compile(
-    rb"(negative_radius: \S+\s+database:\s+)capacity: 20000\s+(?=compress_above:)"
-    rb"|database\.capacity: 20000  # Places kept; from then on.*"
-)
 
 
 class DatabaseSettings(Section):

@@ -13,9 +13,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from vpr.config.database import UNCHOSEN_CAPACITY
 from vpr.config.paths import located
-from vpr.config.retired import RETIRED, upgraded
+from vpr.config.retired import RETIRED, upgraded, without_unchosen_capacity
 from vpr.config.section import Section
 from vpr.config.settings import Settings
 from vpr.errors import VprError
@@ -151,7 +150,7 @@ def _read_file(path: Path) -> Any:
         raise VprError(f"the settings file {path} does not exist; check the path")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise VprError(f"{path} is over 1 MiB, too large to be settings; check the path")
-    content = parse_yaml(UNCHOSEN_CAPACITY.sub(rb"\1", path.read_bytes()), str(path))
+    content = parse_yaml(without_unchosen_capacity(path.read_bytes()), str(path))
     if content is not None and not isinstance(content, dict):
         raise VprError(f"{path} must hold `key: value` lines, such as `database.capacity: 5000`")
     return content

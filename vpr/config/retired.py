@@ -1,5 +1,6 @@
 """Settings files that 0.1.0 wrote, such as a model's config.yaml, list every setting that it had."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,6 +24,16 @@ _UNCHOSEN = {  # Its defaults, where ours differ.
     "metric.max_position_sigma": "0.1",
     "metric.max_rotation_sigma": "1.0",
 }
+# Its default capacity would evict places, so that is known by its layout even in a file that was cut down:
+# a config.yaml, in which the capacity came first, or the listing of `vpr settings`.
+_UNCHOSEN_CAPACITY = re.compile(
+    rb"(negative_radius: \S+\s+database:\s+)capacity: 20000\s+(?=compress_above:)"
+    rb"|database\.capacity: 20000  # Places kept; from then on.*"
+)
+
+
+def without_unchosen_capacity(text: bytes) -> bytes:
+    return _UNCHOSEN_CAPACITY.sub(rb"\1", text)
 
 
 def upgraded(entries: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
