@@ -175,7 +175,7 @@ def test_gardens_point_as_h264_closes_its_loops(data, cli, tmp_path):
         sorted((data / "gardens_point" / name).glob("*.jpg")) for name in ("day_right", "day_left")
     )
     images = [cv2.imread(str(file)) for file in first[:150] + second]
-    packets = encode(images, "libx264", {"preset": "veryfast", "tune": "zerolatency", "g": "30"})
+    packets = encode(images, "libx264", {"preset": "ultrafast", "tune": "zerolatency", "g": "10"})
     cli("run", as_bag(tmp_path / "bag", "mcap", messages(packets, "h264")), "--out", tmp_path / "out")
     rows = csv.DictReader((tmp_path / "out/loops.csv").read_text().splitlines())
     loops = [(int(row["query_id"]) - 150, int(row["match_id"])) for row in rows]
