@@ -195,6 +195,9 @@ class PlaceDatabase:
         self._sum = total
         self._store.set_meta("sum", total.tobytes())
 
+    def _row_place(self, row: tuple) -> Place:
+        return schema.row_place(row, self._names[row[1]])
+
     def _remember(self, place: Place) -> Place:
         self._cache[place.key] = place
         if len(self._cache) > _CACHED_PLACES:
@@ -210,7 +213,7 @@ class PlaceDatabase:
             if key not in self._catalogue:
                 return None
             row = self._store.row(schema.PLACES, key)
-            return None if row is None else self._remember(schema.row_place(row, self._names[row[1]]))
+            return None if row is None else self._remember(self._row_place(row))
 
     def last(self, recording: str) -> Place | None:
         with self.lock:
@@ -264,7 +267,7 @@ class PlaceDatabase:
             keys, scores = self._index.search(self._checked(vector, 1), max(count, 0), hidden, among)
             unread = [key for key in keys.tolist() if key not in self._cache]
             for row in self._store.rows_at(schema.PLACES, unread):  # The caller will `get` them next.
-                self._remember(schema.row_place(row, self._names[row[1]]))
+                self._remember(self._row_place(row))
             if self.read_only:  # Another process may have evicted them since the map was opened.
                 present = np.array([self.get(key) is not None for key in keys.tolist()], bool)
                 return keys[present], scores[present]
@@ -323,7 +326,7 @@ class PlaceDatabase:
             where = "key IN (SELECT key FROM places WHERE pose NOT NULL)"
             where += " AND key NOT IN (SELECT key FROM nodes)" * bool(stored)
             rows = (row for row in self._store.rows(schema.PLACES, where) if row[0] in self._catalogue)
-            others = [schema.row_place(row, self._names[row[1]]) for row in rows]
+            others = [self._row_place(row) for row in rows]
         return list(zip(keys, recordings, map(stored.get, keys), strict=True)), links, others
 
     def put_node(self, key: int, data: bytes) -> None:

@@ -92,12 +92,15 @@ class PoseOutputs:
             if found or key is None:
                 poses[stamp] = found.pose if found else live
         # Messages are slow to make, and meanwhile the detector waits for the interpreter.
-        drawn = {stamp: self._drawn.get(stamp) or self._pose_stamped(stamp, np.eye(4)) for stamp in poses}
+        map_frame = self._settings.map_frame
+        drawn = {
+            stamp: self._drawn.get(stamp) or _stamped(PoseStamped(), stamp, map_frame) for stamp in poses
+        }
         vectors = pose_vector(np.reshape(list(poses.values()), (-1, 4, 4))).tolist() if poses else []
         for message, numbers in zip(drawn.values(), vectors, strict=True):
             _fill(message.pose.position, message.pose.orientation, numbers)
         self._drawn = drawn
-        self._path.publish(_stamped(Path(poses=list(drawn.values())), trail[-1][0], self._settings.map_frame))
+        self._path.publish(_stamped(Path(poses=list(drawn.values())), trail[-1][0], map_frame))
 
     def _pose_stamped(self, nanoseconds: int, pose: np.ndarray | None) -> Any:
         message = _stamped(PoseStamped(), nanoseconds, "" if pose is None else self._settings.map_frame)

@@ -29,7 +29,7 @@ _COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|%|//|sep=|```)")  # #REF! is a
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """A column is given by its key in `Table.columns`, or by its position."""
+    """A column is given by its key in `TextTable.columns`, or by its position."""
 
     table: "TextTable"
     line: int
