@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import permutations
 from pathlib import Path
 
 import cv2
@@ -14,13 +15,12 @@ import vpr
 from vpr.demo.return_trip import ReturnTrip, mount, pinhole
 from vpr.geometry import invert
 
-_COLLEGE = "streams/college/images"
-_ELSEWHERE = ((_COLLEGE, "training_photos"), ("training_photos", _COLLEGE), ("lip6_outdoor/images", _COLLEGE))
+_ELSEWHERE = ("streams/college/images", "training_photos", "lip6_outdoor/images")
 _OVERLAPPED = ("college", "hallways", "night", "tower 10 11 12 13")
 
 
 def measure(data: Path, quick: bool) -> Iterator[Row]:
-    for behind, ahead in _ELSEWHERE:
+    for behind, ahead in permutations(_ELSEWHERE, 2):
         recall, false = front_and_rear(data, behind, ahead)
         remark = f"{false} false; the other camera sees {behind}, then {ahead}"
         yield Row("Gardens Point, front and rear: way back closed", 100 * recall, "%", remark)
